@@ -1,0 +1,165 @@
+package controlplane
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	kueuev1beta1 "sigs.k8s.io/kueue/apis/kueue/v1beta1"
+	kueuev1beta2 "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+)
+
+// Options configure a cluster. The zero value installs Kueue's CRDs as shipped.
+type Options struct {
+	// Workloads chooses which of Kueue's CRDs to install.
+	Workloads WorkloadAPI
+}
+
+// Cluster is a running control plane. It is safe for concurrent use, except that
+// calls which install, remove, start or restart the same thing must not overlap.
+type Cluster struct {
+	// Config is an administrator's, and has no client-side rate limit.
+	Config *rest.Config
+	// Client is uncached. It knows the built-in types, CRDs and both versions of Kueue's API.
+	Client client.Client
+	// Clientset is an administrator's typed client.
+	Clientset kubernetes.Interface
+	// Kubeconfig is the path of an administrator's kubeconfig.
+	Kubeconfig string
+
+	dir           string
+	certificate   certificate
+	etcdURL       string
+	apiServerPort int
+
+	mu        sync.Mutex
+	processes []*Process
+	apiServer *Process
+	kueue     *Process
+	workloads WorkloadAPI
+}
+
+// Without a logger, controller-runtime prints a stack trace to ask for one. A
+// logger that was set earlier stays.
+var setDefaultLogger = sync.OnceFunc(func() { ctrllog.SetLogger(klog.Background()) })
+
+// Start runs etcd and an API server with RBAC on and ServiceAccount admission
+// off. If it fails, or ctx ends or Ctrl-C is pressed meanwhile, it leaves nothing
+// behind.
+func Start(ctx context.Context, opts Options) (*Cluster, error) {
+	setDefaultLogger()
+	ctx, release := signal.NotifyContext(ctx, os.Interrupt)
+	defer release()
+
+	dir, err := os.MkdirTemp("", "epilog-controlplane-")
+	if err != nil {
+		return nil, fmt.Errorf("start control plane: %w", err)
+	}
+	c := &Cluster{dir: dir, workloads: NoKueue}
+	if err := c.start(ctx, opts); err != nil {
+		return nil, errors.Join(fmt.Errorf("start control plane: %w", err), c.Stop())
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
+	if c.certificate, err = newCertificate(c.dir); err != nil {
+		return err
+	}
+	if err := c.startEtcd(ctx); err != nil {
+		return err
+	}
+	if c.apiServerPort, err = freePort(); err != nil {
+		return err
+	}
+	if err := c.createClients(); err != nil {
+		return err
+	}
+	if err := c.startAPIServer(ctx); err != nil {
+		return err
+	}
+	if opts.Workloads == NoKueue {
+		return nil
+	}
+	return c.InstallKueueCRDs(ctx, opts.Workloads)
+}
+
+func (c *Cluster) createClients() (err error) {
+	c.Config = &rest.Config{
+		Host:            "https://" + address(c.apiServerPort),
+		BearerToken:     rand.Text(),
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.certificate.certPEM},
+		QPS:             -1,
+		WarningHandler:  rest.NoWarnings{}, // Every use of v1beta1 draws one.
+	}
+
+	scheme := runtime.NewScheme()
+	types := runtime.NewSchemeBuilder(
+		clientgoscheme.AddToScheme,
+		apiextensionsv1.AddToScheme,
+		kueuev1beta1.AddToScheme,
+		kueuev1beta2.AddToScheme,
+	)
+	if err := types.AddToScheme(scheme); err != nil {
+		return fmt.Errorf("build scheme: %w", err)
+	}
+	if c.Client, err = client.New(c.Config, client.Options{Scheme: scheme}); err != nil {
+		return fmt.Errorf("create client: %w", err)
+	}
+	if c.Clientset, err = kubernetes.NewForConfig(c.Config); err != nil {
+		return fmt.Errorf("create clientset: %w", err)
+	}
+	c.Kubeconfig, err = c.KubeconfigFor("")
+	return err
+}
+
+// Stop ends every process of the cluster and removes its files. Calling it again
+// is harmless.
+func (c *Cluster) Stop() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	var errs []error
+	for _, process := range slices.Backward(c.processes) {
+		errs = append(errs, process.Stop())
+	}
+	return errors.Join(append(errs, os.RemoveAll(c.dir))...)
+}
+
+// run starts a program from install.sh and waits until it is ready.
+func (c *Cluster) run(ctx context.Context, program string, args []string, ready check) (*Process, error) {
+	path, err := Tool(ctx, program)
+	if err != nil {
+		return nil, err
+	}
+	process, err := startProcess(c.dir, path, args)
+	if err != nil {
+		return nil, fmt.Errorf("start %s: %w", program, err)
+	}
+	c.mu.Lock()
+	c.processes = append(c.processes, process)
+	c.mu.Unlock()
+
+	if err := process.await(ctx, ready); err != nil {
+		return nil, errors.Join(fmt.Errorf("start %s: %w", program, err), process.Stop())
+	}
+	return process, nil
+}
+
+func (c *Cluster) path(name string) string {
+	return filepath.Join(c.dir, name)
+}

@@ -1,0 +1,189 @@
+#!/usr/bin/env bash
+# Installs the programs that tests and make targets need into .tools/bin.
+#
+#   test/tools/install.sh NAME...
+#
+# Each name leaves a stamp that says where it came from. It is installed again
+# only when that changes, so calling this before every use costs next to nothing.
+set -euo pipefail
+
+readonly names='control-plane kueue golangci-lint helm ko promtool weed'
+
+# etcd and Kueue are pinned in the go.mod beside this script.
+readonly kubernetes_version=1.34.3
+readonly setup_envtest=sigs.k8s.io/controller-runtime/tools/setup-envtest@release-0.22
+readonly golangci_lint_version=2.12.2
+readonly helm_version=4.2.0
+readonly ko_version=0.18.1
+readonly seaweedfs_version=4.18
+
+module=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd -P)
+tools=$(cd "$module/../.." && pwd -P)/.tools
+readonly module tools bin=$tools/bin state=$tools/state
+
+fail() {
+  echo "install.sh: $*" >&2
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# lock NAME holds a lock until the calling subshell ends. The kernel releases
+# it, so a killed run leaves nothing stale. macOS has perl but no flock.
+lock() {
+  exec 9>"$state/$1.lock"
+  if have flock; then
+    flock 9
+  else
+    perl -e 'open(my $lock, ">&=", 9) or die $!; flock($lock, 2) or die $!'
+  fi
+}
+
+# link PATH publishes a program by renaming, so it is never seen to be missing.
+link() {
+  local program=${1##*/}
+  [[ -x $1 ]] || fail "$1 is not a program"
+  ln -sf "$1" "$bin/.$program.new"
+  mv -f "$bin/.$program.new" "$bin/$program"
+}
+
+is_current() {
+  local stamp=$state/$1.stamp programs=$2 origin=$3 program
+  [[ -f $stamp && $(<"$stamp") == "$origin" ]] || return 1
+  for program in $programs; do
+    [[ -x $bin/$program ]] || return 1
+  done
+}
+
+# ensure NAME PROGRAMS VERSION COMMAND... runs COMMAND, unless the same command
+# at the same version is what installed PROGRAMS.
+ensure() (
+  name=$1 programs=$2 origin="${*:3}"
+  shift 3
+  if is_current "$name" "$programs" "$origin"; then return; fi
+  lock "$name"
+  if is_current "$name" "$programs" "$origin"; then return; fi
+
+  echo "Installing $name into $bin" >&2
+  rm -f "$state/$name.stamp"
+  "$@" >&2
+  echo "$origin" >"$state/$name.stamp"
+)
+
+# from_conda PROGRAMS PACKAGE=VERSION...
+from_conda() (
+  programs=$1 prefix=$tools/conda/${2/=/-}
+  shift
+  lock conda # Environments share one package cache.
+  rm -rf "$prefix"
+  micromamba create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge "${@/=/==}"
+  for program in $programs; do
+    link "$prefix/bin/$program"
+  done
+)
+
+# from_module PROGRAM PACKAGE
+from_module() {
+  mkdir -p "$tools/go"
+  CGO_ENABLED=0 go -C "$module" build -o "$tools/go/$1.new" "$2"
+  mv -f "$tools/go/$1.new" "$tools/go/$1"
+  link "$tools/go/$1"
+}
+
+# from_go_install PROGRAM PACKAGE@VERSION
+from_go_install() {
+  CGO_ENABLED=0 GOBIN=$tools/go go install "$2"
+  link "$tools/go/$1"
+}
+
+# from_assets DIRECTORY
+from_assets() {
+  link "$1/etcd"
+  link "$1/kube-apiserver"
+  link "$1/kubectl"
+  if [[ -x $1/kube-controller-manager ]]; then
+    link "$1/kube-controller-manager"
+  else
+    rm -f "$bin/kube-controller-manager"
+  fi
+}
+
+from_setup_envtest() {
+  local assets
+  # Not every patch release of Kubernetes has an envtest archive.
+  assets=$(go run "$setup_envtest" use "${kubernetes_version%.*}.x" --bin-dir "$tools/envtest" -p path)
+  from_assets "$assets"
+}
+
+control_plane_from_conda() {
+  from_conda 'kube-apiserver kube-controller-manager kubectl' \
+    "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version"
+  from_module etcd go.etcd.io/etcd/server/v3
+}
+
+module_checksum() { cat "$module/go.mod" "$module/go.sum" | cksum; }
+
+install_control_plane() {
+  local programs='etcd kube-apiserver kubectl' assets
+  if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
+    [[ -d $KUBEBUILDER_ASSETS ]] || fail "KUBEBUILDER_ASSETS is not a directory: $KUBEBUILDER_ASSETS"
+    assets=$(cd "$KUBEBUILDER_ASSETS" && pwd -P)
+    [[ $assets != "$bin" ]] || fail "KUBEBUILDER_ASSETS must not be $bin, which this script fills; unset it"
+    if [[ -x $assets/kube-controller-manager ]]; then programs+=' kube-controller-manager'; fi
+    ensure control-plane "$programs" unpinned from_assets "$assets"
+  elif have micromamba; then
+    ensure control-plane "$programs kube-controller-manager" "$kubernetes_version $(module_checksum)" control_plane_from_conda
+  else
+    ensure control-plane "$programs" "$kubernetes_version $setup_envtest" from_setup_envtest
+  fi
+}
+
+# on_path PROGRAM prints the user's own copy, if any. PATH may well hold .tools/bin.
+on_path() {
+  local path directory
+  while IFS= read -r path; do
+    directory=$(cd "${path%/*}" && pwd -P)
+    if [[ $directory != "$bin" ]]; then
+      echo "$directory/$1"
+      return
+    fi
+  done < <(type -ap "$1")
+}
+
+# install_program PROGRAM VERSION CONDA_PACKAGE [GO_PACKAGE]
+install_program() {
+  local program=$1 version=$2 conda_package=$3 go_package=${4:-} path
+  path=$(on_path "$program")
+  if have micromamba; then
+    ensure "$program" "$program" "$version" from_conda "$program" "$conda_package=$version"
+  elif [[ -n $path ]]; then
+    ensure "$program" "$program" unpinned link "$path"
+  elif [[ -n $go_package ]]; then
+    ensure "$program" "$program" "$version" from_go_install "$program" "$go_package@v$version"
+  else
+    fail "$program not found: put $program from $conda_package $version on PATH, or install micromamba"
+  fi
+}
+
+# conda-forge's prometheus package holds only the server.
+install_promtool() {
+  local path
+  path=$(on_path promtool)
+  [[ -n $path ]] || fail "promtool not found: install it with 'apt-get install promtool' or 'brew install prometheus'"
+  ensure promtool promtool unpinned link "$path"
+}
+
+[[ $# -gt 0 ]] || fail "name one or more of: $names"
+mkdir -p "$bin" "$state"
+for name in "$@"; do
+  case $name in
+    control-plane) install_control_plane ;;
+    kueue) ensure kueue kueue "$(module_checksum)" from_module kueue sigs.k8s.io/kueue/cmd/kueue ;;
+    golangci-lint) install_program golangci-lint "$golangci_lint_version" golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint ;;
+    helm) install_program helm "$helm_version" kubernetes-helm helm.sh/helm/v4/cmd/helm ;;
+    ko) install_program ko "$ko_version" ko github.com/google/ko ;;
+    promtool) install_promtool ;;
+    weed) install_program weed "$seaweedfs_version" seaweedfs ;;
+    *) fail "unknown name '$name'; choose from: $names" ;;
+  esac
+done
