@@ -169,7 +169,7 @@ install_program() {
 install_promtool() {
   local path
   path=$(on_path promtool)
-  [[ -n $path ]] || fail "promtool not found: install it with 'apt-get install promtool' or 'brew install prometheus'"
+  [[ -n $path ]] || fail "promtool not found: install the prometheus package with apt-get or brew"
   ensure promtool promtool unpinned link "$path"
 }
 
