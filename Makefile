@@ -1,0 +1,42 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+
+INSTALL := test/tools/install.sh
+TOOLS := .tools/bin
+UNIT := ./functions/... ./handlers/... ./shared/... ./sources/...
+
+.PHONY: help build demo test test-unit bench fuzz lint
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/epilog
+	CGO_ENABLED=0 go build -o bin/epilog ./functions/epilog
+
+demo: ## Watch epilog work on a throwaway API server (KEEP=1 leaves it up to explore)
+	@$(INSTALL) control-plane
+	@CGO_ENABLED=0 go build -o .tools/build/demo ./test/demo
+	@exec .tools/build/demo $(if $(KEEP),-keep)
+
+test: ## Run every test; installs a control plane and builds Kueue the first time
+	$(INSTALL) control-plane kueue
+	go test -timeout 40m $(TESTFLAGS) ./...
+
+test-unit: ## Run the tests that need no server
+	go test $(TESTFLAGS) $(UNIT)
+
+bench: ## Measure speed and memory (ONLY=pattern picks measurements)
+	$(INSTALL) control-plane kueue
+	go run ./test/bench $(if $(ONLY),-only '$(ONLY)')
+
+FUZZTIME ?= 20s
+fuzz: ## Fuzz each parser for FUZZTIME
+	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' $(UNIT:/...=) | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")"; \
+	done
+
+lint: ## Run go vet and golangci-lint, which also holds the import directions
+	$(INSTALL) golangci-lint
+	go vet ./...
+	$(TOOLS)/golangci-lint run

@@ -1,0 +1,45 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/epilog-k8s/epilog/handlers/podfinalizer"
+	"github.com/epilog-k8s/epilog/handlers/slicereplacer"
+	"github.com/epilog-k8s/epilog/handlers/workloadgc"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/policy"
+)
+
+func defaultHandlers(p policy.Policy) []handler.Handler {
+	return []handler.Handler{podfinalizer.New(p), slicereplacer.New(p), workloadgc.New(p)}
+}
+
+func allHandlers(p policy.Policy) []handler.Handler { return defaultHandlers(p) }
+
+func chooseHandlers(chosen []string, p policy.Policy) ([]handler.Handler, error) {
+	if chosen == nil {
+		return defaultHandlers(p), nil
+	}
+	if len(chosen) == 0 {
+		return nil, errors.New("--handlers is empty: name at least one")
+	}
+	all := allHandlers(p)
+	wanted := make([]string, len(chosen))
+	for i, name := range chosen {
+		if wanted[i] = strings.ToLower(strings.TrimSpace(name)); !slices.Contains(names(all), wanted[i]) {
+			return nil, fmt.Errorf("--handlers: %.40q is not one of %s", name, strings.Join(names(all), ", "))
+		}
+	}
+	return slices.DeleteFunc(all, func(h handler.Handler) bool { return !slices.Contains(wanted, h.Describe().Name) }), nil
+}
+
+func names(handlers []handler.Handler) []string {
+	list := make([]string, len(handlers))
+	for i, h := range handlers {
+		list[i] = h.Describe().Name
+	}
+	return list
+}

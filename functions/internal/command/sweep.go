@@ -1,0 +1,125 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/epilog-k8s/epilog/handlers/workloadgc"
+	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/report"
+)
+
+type sweep struct {
+	*options
+	files []string
+	// doing is the first half of the progress line.
+	doing atomic.Pointer[string]
+}
+
+func newSweep(o *options) *cobra.Command {
+	s := &sweep{options: o}
+	command := &cobra.Command{
+		Use:   "sweep",
+		Short: "Make one pass over the cluster, or over saved kubectl output",
+		Long: `Make one pass over the cluster, or over saved kubectl output, and list what
+epilog would change and what it leaves alone. With --apply, make the changes.
+
+The exit status is 1 if input was unreadable, a read failed or a write was refused.`,
+		Example: `  # Preview, in all namespaces
+  epilog sweep -A --retention 7d
+
+  # Release replaced pods in one namespace, and nothing else
+  epilog sweep -n team-a --handlers podfinalizer --apply
+
+  # Look at a cluster that you cannot reach
+  kubectl get pods,jobs,workloads -A -o json > dump.json
+  epilog sweep -f dump.json -o json`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return s.run(command.Context()) },
+	}
+	command.Flags().StringArrayVarP(&s.files, "filename", "f", nil, "Read this `file` of saved JSON or YAML in place of a cluster; - is stdin; can be repeated")
+	o.attach(command, func() error {
+		if s.files != nil && s.Apply {
+			return errors.New("--apply cannot be used with -f: changes are made only from live reads")
+		}
+		return nil
+	})
+	return command
+}
+
+func (s *sweep) run(ctx context.Context) error {
+	progress := report.NewProgress(s.Err)
+	printer := report.NewPrinter(progress.Above(s.Out), s.format)
+	s.doing.Store(new("Starting"))
+	stopProgress := progress.Show(func() string { return fmt.Sprintf("%s: %s", *s.doing.Load(), printer.Tally()) })
+
+	config, err := s.source(ctx)
+	if err != nil {
+		stopProgress()
+		return err
+	}
+	config.Report = printer.Print
+	config.Progress = func(kind schema.GroupKind, listed int) {
+		s.doing.Store(new(fmt.Sprintf("Read %d %ss", listed, kind.Kind)))
+	}
+	outcome := dispatch.New(config).Sweep(ctx)
+	stopProgress()
+
+	tally, err := printer.Flush()
+	if outcome.Err == nil || tally != (report.Tally{}) {
+		s.conclude(tally, config, outcome)
+	}
+	switch {
+	case err != nil:
+		return err
+	case outcome.Err != nil:
+		return outcome.Err
+	case outcome.Failed:
+		return errReported
+	default:
+		return nil
+	}
+}
+
+func (s *sweep) source(ctx context.Context) (dispatch.Config, error) {
+	if s.files != nil {
+		return s.offline(ctx, s.files, func(read int) { s.doing.Store(new(fmt.Sprintf("Read %d objects", read))) })
+	}
+	_, config, err := s.checkedLive(ctx)
+	return config, err
+}
+
+func (s *sweep) conclude(tally report.Tally, config dispatch.Config, outcome dispatch.Outcome) {
+	for _, kind := range outcome.NotServed {
+		fmt.Fprintf(s.Err, "epilog: %s\n", dispatch.Skipped(kind))
+	}
+	out := s.prose(tally)
+	fmt.Fprintf(out, "In %s: %s.\n", config.Writer.Scope, tally)
+	if s.Policy.Retention == nil && len(outcome.NotServed) == 0 && slices.Contains(names(s.handlers), workloadgc.Name) {
+		fmt.Fprintln(out, "Finished Workloads are kept; to collect them, set --retention.")
+	}
+	switch {
+	case tally.Planned > 0 && s.files != nil:
+		fmt.Fprintln(out, "Nothing was changed. To make these changes, run against the cluster with --apply in place of -f.")
+	case tally.Planned > 0:
+		fmt.Fprintln(out, "Nothing was changed. To make these changes, run again with --apply.")
+	}
+}
+
+// prose returns where closing words go: under the table, or out of the way of JSON.
+func (o *options) prose(tally report.Tally) io.Writer {
+	if o.format == report.JSON {
+		return o.Err
+	}
+	if tally != (report.Tally{}) {
+		fmt.Fprintln(o.Out)
+	}
+	return o.Out
+}

@@ -1,0 +1,100 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/epilog-k8s/epilog/shared/cluster"
+	"github.com/epilog-k8s/epilog/shared/object"
+)
+
+const (
+	namespaceFlag     = "namespace"
+	allNamespacesFlag = "all-namespaces"
+)
+
+var errNoKubeconfig = errors.New("no cluster is configured: pass --kubeconfig or set KUBECONFIG, or read saved kubectl output with \"epilog sweep -f\"")
+
+// Connection is which cluster to use, and which of its namespaces.
+type Connection struct {
+	kubeconfig    string
+	overrides     clientcmd.ConfigOverrides
+	namespaces    []string
+	allNamespaces bool
+}
+
+func (c *Connection) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "Path to the kubeconfig `file` (default: as kubectl finds it, or the pod's own account)")
+	flags.StringVar(&c.overrides.CurrentContext, "context", "", "The kubeconfig context to use")
+	flags.StringVar(&c.overrides.AuthInfo.Impersonate, "as", "", "The `user` to act as")
+	flags.StringArrayVar(&c.overrides.AuthInfo.ImpersonateGroups, "as-group", nil, "A `group` to act as; can be repeated")
+	flags.StringSliceVarP(&c.namespaces, namespaceFlag, "n", nil, "The `namespaces` to work in (default: the context's; for a file, all in it)")
+	flags.BoolVarP(&c.allNamespaces, allNamespacesFlag, "A", false, "Work in all namespaces")
+}
+
+func (c *Connection) config() clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.WarnIfAllMissing = c.kubeconfig, false
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &c.overrides)
+}
+
+// Connect returns a client and the scope to use it in. It makes no request.
+func (c *Connection) Connect() (*cluster.Client, object.Scope, error) {
+	// client-go would log what it also returns, and at length.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+
+	loader := c.config()
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, object.Scope{}, errNoKubeconfig
+	}
+	if err != nil {
+		return nil, object.Scope{}, fmt.Errorf("cannot use the kubeconfig (%w); check --kubeconfig and --context", err)
+	}
+	home, _, err := loader.Namespace()
+	if err != nil {
+		return nil, object.Scope{}, fmt.Errorf("cannot tell the context's namespace (%w); pass -n or -A", err)
+	}
+	scope, err := c.Scope(object.Scope{Namespaces: []string{home}})
+	if err != nil {
+		return nil, object.Scope{}, err
+	}
+	config.UserAgent = "epilog/" + Version()
+	client, err := cluster.New(config)
+	return client, scope, err
+}
+
+// Scope returns the namespaces that the user chose, or else the fallback.
+func (c *Connection) Scope(fallback object.Scope) (object.Scope, error) {
+	switch {
+	case c.allNamespaces && c.namespaces != nil:
+		return object.Scope{}, errors.New("pass either -n or -A, not both")
+	case c.allNamespaces:
+		return object.Scope{All: true}, nil
+	case c.namespaces == nil:
+		return fallback, nil
+	case len(c.namespaces) == 0:
+		// An unset shell variable must not quietly choose another namespace.
+		return object.Scope{}, errors.New("-n is empty: name a namespace, or pass -A")
+	}
+	var scope object.Scope
+	for _, namespace := range c.namespaces {
+		// Namespaces are lower case, so another case can mean only one thing.
+		namespace = strings.ToLower(strings.TrimSpace(namespace))
+		if len(validation.IsDNS1123Label(namespace)) > 0 {
+			return object.Scope{}, fmt.Errorf("-n: %.80q is not a namespace's name", namespace)
+		}
+		scope.Namespaces = append(scope.Namespaces, namespace)
+	}
+	slices.Sort(scope.Namespaces)
+	scope.Namespaces = slices.Compact(scope.Namespaces)
+	return scope, nil
+}

@@ -1,0 +1,74 @@
+// Package settings is the flags and EPILOG_ variables that the command and the functions share.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/epilog-k8s/epilog/shared/policy"
+)
+
+// Settings is what every way of running handlers needs to know.
+type Settings struct {
+	Connection
+	Apply  bool
+	Policy policy.Policy
+}
+
+// AddFlags declares the flags and sets the defaults.
+func (s *Settings) AddFlags(flags *pflag.FlagSet) {
+	s.Connection.addFlags(flags)
+	flags.BoolVar(&s.Apply, "apply", false, "Make the changes. Without it, nothing is written")
+	flags.Func("retention", "Delete Workloads this long after they finish: a `duration` such as 12h or 7d, or 0s for at once (default: keep them)",
+		func(text string) error {
+			retention, err := policy.ParseDuration(text)
+			s.Policy.Retention = &retention
+			return err
+		})
+	DurationVar(flags, &s.Policy.MinAge, "min-age", policy.DefaultMinAge, "How old an object must be before a missing owner or Workload counts as gone")
+}
+
+// DurationVar declares a duration flag that takes days too.
+func DurationVar(flags *pflag.FlagSet, into *time.Duration, name string, initial time.Duration, usage string) {
+	*into = initial
+	flags.Var((*duration)(into), name, usage)
+}
+
+type duration time.Duration
+
+func (d *duration) Type() string   { return "duration" }
+func (d *duration) String() string { return policy.FormatDuration(time.Duration(*d)) }
+
+func (d *duration) Set(text string) error {
+	parsed, err := policy.ParseDuration(text)
+	*d = duration(parsed)
+	return err
+}
+
+// Variable returns the environment variable that stands for a flag.
+func Variable(flag string) string {
+	return "EPILOG_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// FromEnvironment gives each flag that was not set the value of its variable.
+func FromEnvironment(flags *pflag.FlagSet) error {
+	// Either flag chooses the scope, so either silences both variables: -n must never be widened.
+	scoped := flags.Changed(namespaceFlag) || flags.Changed(allNamespacesFlag)
+	var errs []error
+	flags.VisitAll(func(flag *pflag.Flag) {
+		value := strings.TrimSpace(os.Getenv(Variable(flag.Name)))
+		if value == "" || flag.Changed || flag.Name == "help" || flag.Name == "version" ||
+			scoped && (flag.Name == namespaceFlag || flag.Name == allNamespacesFlag) {
+			return
+		}
+		if err := flag.Value.Set(value); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", Variable(flag.Name), err))
+		}
+	})
+	return errors.Join(errs...)
+}

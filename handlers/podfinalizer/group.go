@@ -1,0 +1,132 @@
+package podfinalizer
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/policy"
+	"github.com/epilog-k8s/epilog/shared/view"
+)
+
+// group is one decision about a pod group. Rules run in order, and the first to speak of a pod settles it.
+type group struct {
+	name    string
+	pods    []*object.Pod
+	now     time.Time
+	plan    plan.Plan
+	settled sets.Set[*object.Pod]
+}
+
+func (h podFinalizer) decideGroup(ctx context.Context, v view.View, members *view.Index, subject object.Ref, now time.Time) (plan.Plan, error) {
+	// Pods first: group names are reused, and a Workload read later cannot be an older group's.
+	pods, err := view.Find[*object.Pod](ctx, v, members, subject.Namespace, subject.Name)
+	if err != nil || !slices.ContainsFunc(pods, lingers) {
+		return plan.Plan{}, err
+	}
+	g := &group{name: subject.Name, pods: pods, now: now, settled: sets.New[*object.Pod]()}
+	g.keep(not(over), stillRunning)
+
+	workload, err := view.Get[*object.Workload](ctx, v, object.Ref{Kind: object.WorkloadKind, Namespace: subject.Namespace, Name: subject.Name})
+	switch {
+	case fault.Is(err, fault.Gone):
+		g.withoutWorkload(h.minAge)
+	case err != nil:
+		for _, pod := range g.settle(anyPod) {
+			g.plan.Unread(pod, err)
+		}
+	case !g.belongsTo(workload):
+		g.keep(anyPod, always("ForeignWorkload", "Workload %s belongs to something other than this group", g.name))
+	case workload.Finished():
+		g.release((*object.Pod).Terminal, always("GroupFinished", "group %s has finished", g.name))
+		g.keep(anyPod, always("NotTerminal", "Kubernetes has not yet marked the pod Failed"))
+	default:
+		g.unfinished(workload)
+	}
+	return g.plan, nil
+}
+
+func (g *group) belongsTo(w *object.Workload) bool {
+	prebuilt := slices.ContainsFunc(g.pods, func(pod *object.Pod) bool { return pod.AnnotationOrLabel(kueue.PrebuiltKey) == w.Name })
+	return kueue.ForGroup(w) || len(w.Owners) == 0 || prebuilt && w.Controller() == nil
+}
+
+func (g *group) unfinished(w *object.Workload) {
+	replaced := replacedByRole(g.staying(), w.Spec.PodSets, g.now)
+	isReplaced := sets.New(replaced...).Has
+	if !w.Evicted() && g.dependsOnLastOwner(w) {
+		g.keep(either(isReplaced, leavingServingGroup), always("LastOwner",
+			"no active pod owns Workload %s yet; without its owners Kubernetes would collect it, and Kueue would kill the replacements", g.name))
+	}
+	g.release(leavingServingGroup, servingPodDeleted)
+	g.releaseReplaced(replaced)
+
+	for _, pod := range g.settle(func(pod *object.Pod) bool { return !kueue.Active(pod) && !hasPodSet(w, pod) }) {
+		g.plan.Doubt(pod, plan.Because("RoleUnknown", "the pod's role-hash matches no pod set of Workload %s, so its replacement cannot be told", g.name))
+	}
+	g.keep(not(kueue.Active), always("AwaitingReplacement", "group %s has no replacement for it yet", g.name))
+	// Succeeded pods in a running group are healthy. It is worth a word once they are deleted, or all there is.
+	allOver := !slices.ContainsFunc(g.pods, not(over)) && count(g.pods, kueue.Active) >= kueue.Size(w)
+	g.keep(func(pod *object.Pod) bool { return allOver || pod.Deleting() },
+		always("GroupUnfinished", "Kueue counts the pod until it finishes Workload %s", g.name))
+}
+
+// dependsOnLastOwner reports whether only pods on their way out own the Workload.
+func (g *group) dependsOnLastOwner(w *object.Workload) bool {
+	owners := sets.New(kueue.OwnerPods(w)...)
+	return owners.Len() > 0 && !slices.ContainsFunc(g.staying(), func(pod *object.Pod) bool {
+		return owners.Has(pod.UID) && kueue.Active(pod) && (kueue.Held(pod) || !pod.Deleting())
+	})
+}
+
+func (g *group) withoutWorkload(minAge time.Duration) {
+	leaving, why := leavingServingGroup, servingPodDeleted
+	if !slices.ContainsFunc(g.pods, func(pod *object.Pod) bool { return !pod.Terminal() || !pod.Deleting() }) {
+		leaving, why = anyPod, always("GroupDeleted", "group %s has no Workload, and all its pods have ended and are deleted", g.name)
+	}
+	youngest := slices.MaxFunc(g.pods, func(a, b *object.Pod) int { return a.Created.Compare(b.Created) })
+	if proven := youngest.Created.Add(minAge); g.now.Before(proven) && slices.ContainsFunc(g.pods, leaving) {
+		g.keep(leaving, always("TooYoung", "group %s has no Workload, but one may yet appear: its pods are under %s old", g.name, policy.FormatDuration(minAge)))
+		g.plan.Recheck(proven)
+	}
+	g.release(leaving, why)
+	g.releaseReplaced(replacedInFullGroup(g.staying(), g.now))
+	g.keep(anyPod, always("NoWorkload", "group %s has no Workload; its pods are released once all have ended and are deleted", g.name))
+}
+
+// releaseReplaced spares the last pod that says the group may end without
+// success. That pod keeps its turn: passing it on would release more than were replaced.
+func (g *group) releaseReplaced(replaced []*object.Pod) {
+	signals := count(g.staying(), func(pod *object.Pod) bool { return kueue.Held(pod) && kueue.Unretriable(pod) })
+	for _, pod := range replaced {
+		if !g.open(pod) {
+			continue
+		}
+		g.settled.Insert(pod)
+		if kueue.Unretriable(pod) {
+			if signals--; signals == 0 {
+				g.plan.Wait(pod, plan.Because("LastUnretriable", "it is the last pod that tells Kueue not to retry group %s", g.name))
+				continue
+			}
+		}
+		g.plan.Add(release(pod, plan.Because("Replaced", "group %s has a replacement for it", g.name)))
+	}
+}
+
+// staying leaves out the pods that may be released without a replacement, so that nothing rests on them.
+func (g *group) staying() []*object.Pod {
+	return slices.DeleteFunc(slices.Clone(g.pods), leavingServingGroup)
+}
+
+// leavingServingGroup reports whether the pod blocks its own replacement, which needs its name.
+func leavingServingGroup(pod *object.Pod) bool {
+	return kueue.Serving(pod) && pod.Terminal() && pod.Deleting()
+}
+
+var servingPodDeleted = always("ServingPodDeleted", "the pod has ended and is deleted, and its replacement needs its name")

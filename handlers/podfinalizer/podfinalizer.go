@@ -1,0 +1,115 @@
+// Package podfinalizer releases Kueue's finalizer from pods that Kueue no longer needs.
+//
+// It wakes for Kueue's pods and their Workloads, reads a pod or its whole group
+// and then the Workload, and removes kueue.x-k8s.io/managed and nothing else.
+// Released pods still count against their replacements, so deciding twice
+// never releases more than deciding once.
+package podfinalizer
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/policy"
+	"github.com/epilog-k8s/epilog/shared/view"
+)
+
+// Name is the handler's name everywhere.
+const Name = "podfinalizer"
+
+// A group is decided as a whole. One with a member that has lost Kueue's label takes a wider search.
+var (
+	podGroup           = schema.GroupKind{Kind: "PodGroup"}
+	unlabelledPodGroup = schema.GroupKind{Kind: "PodGroup", Group: "unlabelled"}
+)
+
+type podFinalizer struct{ minAge time.Duration }
+
+// New returns the handler.
+func New(p policy.Policy) handler.Handler { return podFinalizer{minAge: p.MinAge} }
+
+func (podFinalizer) Describe() handler.Description {
+	return handler.Description{
+		Name:    Name,
+		Watches: []handler.Watch{{Kind: object.PodKind, Selector: kueue.ManagedPods}, {Kind: object.WorkloadKind}},
+		Sweeps:  []schema.GroupKind{object.PodKind},
+	}
+}
+
+func (podFinalizer) Notice(how handler.Sighting, obj object.Object) (handler.Cue, bool) {
+	switch obj := obj.(type) {
+	case *object.Pod:
+		return handler.Cue{Subject: subjectOf(obj)}, podMatters(how, obj)
+	case *object.Workload:
+		if pod, single := kueue.SinglePod(obj); single {
+			return handler.Cue{Subject: pod}, obj.Finished() && how != handler.Deleted
+		}
+		group := object.Ref{Kind: podGroup, Namespace: obj.Namespace, Name: obj.Name}
+		if how == handler.Deleted {
+			onlyNamed := obj.UID == ""
+			return handler.Cue{Subject: group}, onlyNamed || kueue.ForGroup(obj) && !obj.Finished()
+		}
+		return handler.Cue{Subject: group}, kueue.ForGroup(obj)
+	default:
+		return handler.Cue{}, false
+	}
+}
+
+func subjectOf(pod *object.Pod) object.Ref {
+	group := kueue.Group(pod)
+	switch {
+	case group == "":
+		return pod.Ref()
+	case labelled(pod):
+		return object.Ref{Kind: podGroup, Namespace: pod.Namespace, Name: group}
+	default:
+		return object.Ref{Kind: unlabelledPodGroup, Namespace: pod.Namespace, Name: group}
+	}
+}
+
+func podMatters(how handler.Sighting, pod *object.Pod) bool {
+	member := kueue.Group(pod) != "" && (labelled(pod) || kueue.Held(pod))
+	switch how {
+	case handler.Listed:
+		return lingers(pod)
+	case handler.Deleted:
+		// It may have been the last thing running in a group that has no Workload.
+		return member && !pod.Terminal()
+	default:
+		mayReplace := member && kueue.Active(pod) && (how == handler.Added || !pod.Bound())
+		return mayReplace || kueue.Held(pod) && over(pod)
+	}
+}
+
+func (h podFinalizer) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
+	switch subject.Kind {
+	case podGroup:
+		return h.decideGroup(ctx, v, kueue.PodsByGroup, subject, now)
+	case unlabelledPodGroup:
+		return h.decideGroup(ctx, v, kueue.AllPodsByGroup, subject, now)
+	default:
+		return decideSingle(ctx, v, subject)
+	}
+}
+
+func labelled(pod *object.Pod) bool { return pod.Labels[kueue.ManagedLabel] == "true" }
+
+// lingers reports whether the finalizer is, or is about to be, all that keeps the pod.
+func lingers(pod *object.Pod) bool { return kueue.Held(pod) && (pod.Terminal() || pod.Deleting()) }
+
+// over reports whether the pod will never run again.
+func over(pod *object.Pod) bool { return pod.Terminal() || pod.Deleting() && !pod.Bound() }
+
+func release(pod *object.Pod, why plan.Why) plan.Change {
+	return plan.Change{Action: plan.Release, Target: pod, Finalizer: kueue.PodFinalizer, Why: why}
+}
+
+func stillRunning(pod *object.Pod) plan.Why {
+	return plan.Because("StillRunning", "node %s has not reported that the pod has stopped", pod.Spec.NodeName)
+}

@@ -1,0 +1,127 @@
+package workloadgc
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/policy"
+	"github.com/epilog-k8s/epilog/shared/view"
+)
+
+// needs finds out whether anything still needs a finished Workload, and notes what in the plan.
+type needs struct {
+	view     view.View
+	workload *object.Workload
+	now      time.Time
+	minAge   time.Duration
+	plan     *plan.Plan
+}
+
+// exist reports whether the Workload must stay. What cannot be read may need it.
+func (n needs) exist(ctx context.Context) bool {
+	for _, need := range []func(context.Context) (*plan.Why, error){n.byManagerCluster, n.byPods, n.byJob} {
+		why, err := need(ctx)
+		if err != nil {
+			n.plan.Unread(n.workload, err)
+			return true
+		}
+		if why != nil {
+			n.plan.Wait(n.workload, *why)
+			return true
+		}
+	}
+	return false
+}
+
+func (n needs) byManagerCluster(context.Context) (*plan.Why, error) {
+	if !kueue.WorkerCopy(n.workload) {
+		return nil, nil
+	}
+	return new(plan.Because("MultiKueueCopy", "a MultiKueue manager removes it; sooner, and the job may run again")), nil
+}
+
+// byPods keeps the Workload while it is the only proof that its pods may be released.
+func (n needs) byPods(ctx context.Context) (*plan.Why, error) {
+	pods, err := n.pods(ctx)
+	held := slices.IndexFunc(pods, kueue.Held)
+	if held < 0 {
+		return nil, err
+	}
+	return new(plan.Because("PodsNotReleased", "pod %s still has Kueue's finalizer, and podfinalizer must release it first", pods[held].Name)), nil
+}
+
+func (n needs) pods(ctx context.Context) ([]*object.Pod, error) {
+	if kueue.ForGroup(n.workload) {
+		return view.Find[*object.Pod](ctx, n.view, kueue.PodsByGroup, n.workload.Namespace, n.workload.Name)
+	}
+	ref, single := kueue.SinglePod(n.workload)
+	if !single {
+		return nil, nil
+	}
+	pod, err := view.Get[*object.Pod](ctx, n.view, ref)
+	switch {
+	case err == nil && pod.UID == n.workload.Controller().UID:
+		return []*object.Pod{pod}, nil
+	case fault.Is(err, fault.Gone):
+		return nil, nil
+	default:
+		return nil, err
+	}
+}
+
+// byJob keeps the Workload while its job runs and has a use for it.
+func (n needs) byJob(ctx context.Context) (*plan.Why, error) {
+	if kueue.OwnerDone(n.workload) && !kueue.Slice(n.workload) {
+		return nil, nil
+	}
+	siblings, err := n.siblings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if user := n.firstSliceUser(siblings); user != nil && !n.workload.Deleting() {
+		return new(plan.Because("FirstSlice", "%s names it as the job's first slice, which some Kueue releases need to start pods", user.Name)), nil
+	}
+	why, err := n.whileJobRuns(ctx, siblings)
+	if why == nil && err == nil {
+		return nil, nil
+	}
+	// A job that is over has no needs, not even those that could not be read.
+	over, ownerErr := n.ownersOver(ctx)
+	switch {
+	case over:
+		n.plan.Provisional = false
+		return nil, nil
+	case ownerErr != nil:
+		return nil, ownerErr
+	case !n.plan.RecheckAt.IsZero():
+		return new(plan.Because("TooYoung", "its owner was not found, but it is under %s old", policy.FormatDuration(n.minAge))), nil
+	default:
+		return why, err
+	}
+}
+
+// ownersOver reports whether every owner has ended or is provably gone.
+func (n needs) ownersOver(ctx context.Context) (bool, error) {
+	missing := false
+	for _, ref := range n.workload.Owners {
+		owner, err := n.view.Get(ctx, n.workload.OwnerRef(ref))
+		switch {
+		case fault.Is(err, fault.Gone), err == nil && owner.Header().UID != ref.UID:
+			missing = true
+		case err != nil:
+			return false, err
+		case !object.Ended(owner):
+			return false, nil
+		}
+	}
+	if proven := n.workload.Created.Add(n.minAge); missing && n.now.Before(proven) {
+		n.plan.Recheck(proven)
+		return false, nil
+	}
+	return true, nil
+}

@@ -1,0 +1,108 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/view"
+)
+
+const pageSize = 500
+
+// Get reads an object's current state.
+func (c *Client) Get(ctx context.Context, ref object.Ref) (object.Object, error) {
+	request, err := c.item(ctx, http.MethodGet, ref)
+	if err != nil {
+		return nil, err
+	}
+	body, err := send(ctx, request)
+	if err != nil {
+		return nil, c.noting(ref.Kind, err)
+	}
+	obj, err := object.Decode(ref.Kind, body)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	return obj, nil
+}
+
+// List implements view.Source.
+func (c *Client) List(ctx context.Context, kind schema.GroupKind, namespace, token string) (view.Page, error) {
+	page, err := c.page(ctx, kind, namespace, "", token)
+	// The server answers an expired token with one that goes on from the same
+	// place at the current revision. A sweep needs no single point in time.
+	if expired, ok := errors.AsType[*apierrors.StatusError](err); ok && expired.ErrStatus.Continue != "" {
+		page, err = c.page(ctx, kind, namespace, "", expired.ErrStatus.Continue)
+	}
+	return page, c.noting(kind, fault.FromAPI(err))
+}
+
+// page never sets resourceVersion, which would allow a stale answer. Its errors are not yet classified.
+func (c *Client) page(ctx context.Context, kind schema.GroupKind, namespace, selector, token string) (view.Page, error) {
+	request, err := c.collection(ctx, http.MethodGet, kind, namespace)
+	if err != nil {
+		return view.Page{}, err
+	}
+	request.Param("limit", strconv.Itoa(pageSize))
+	if selector != "" {
+		request.Param("labelSelector", selector)
+	}
+	if token != "" {
+		request.Param("continue", token)
+	}
+	if kind == object.PodKind {
+		return podPage(ctx, request)
+	}
+	return jsonPage(ctx, kind, request)
+}
+
+// podPage uses protobuf, which costs the API server a fraction of what JSON does.
+func podPage(ctx context.Context, request *rest.Request) (view.Page, error) {
+	var list corev1.PodList
+	request.SetHeader("Accept", runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON)
+	if err := do(ctx, request).Into(&list); err != nil {
+		return view.Page{}, err
+	}
+	page := view.Page{Objects: make([]object.Object, len(list.Items)), Next: list.Continue}
+	for i := range list.Items {
+		page.Objects[i] = object.FromPod(&list.Items[i])
+	}
+	return page, nil
+}
+
+// jsonPage decodes while it downloads, so memory does not depend on the size of the objects.
+func jsonPage(ctx context.Context, kind schema.GroupKind, request *rest.Request) (view.Page, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	body, err := request.MaxRetries(0).Stream(ctx)
+	if err != nil {
+		return view.Page{}, err
+	}
+	defer body.Close()
+
+	var list struct {
+		Metadata metav1.ListMeta `json:"metadata"`
+		Items    []object.Object `json:"items"`
+	}
+	item := json.UnmarshalFromFunc(func(in *jsontext.Decoder, obj *object.Object) (err error) {
+		*obj, err = object.DecodeNext(kind, in)
+		return err
+	})
+	if err := json.UnmarshalRead(body, &list, object.JSON, json.WithUnmarshalers(item)); err != nil {
+		return view.Page{}, unreadable(object.Unquoted(err))
+	}
+	return view.Page{Objects: list.Items, Next: list.Metadata.Continue}, nil
+}

@@ -1,0 +1,110 @@
+package cluster
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/object"
+)
+
+// fieldManager must not be Kueue's: applying one condition under its name would erase the admission.
+const fieldManager = "epilog"
+
+// pin makes the API server refuse a write unless the object is exactly as it was read.
+type pin struct {
+	UID             types.UID `json:"uid"`
+	ResourceVersion string    `json:"resourceVersion"`
+}
+
+func pinOf(head *object.Head) pin { return pin{UID: head.UID, ResourceVersion: head.ResourceVersion} }
+
+// RemoveFinalizer removes one finalizer and returns the object's new header.
+func (c *Client) RemoveFinalizer(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error) {
+	var patch struct {
+		Metadata struct {
+			pin
+			Finalizers []string `json:"finalizers"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.pin = pinOf(head)
+	patch.Metadata.Finalizers = head.FinalizersExcept(finalizer)
+
+	body, err := c.write(ctx, http.MethodPatch, head, &patch, func(r *rest.Request) {
+		r.SetHeader("Content-Type", string(types.MergePatchType)).Param("fieldManager", fieldManager)
+	})
+	if err != nil {
+		return nil, err
+	}
+	var answer struct {
+		Metadata pin `json:"metadata"`
+	}
+	if err := json.Unmarshal(body, &answer, object.JSON); err != nil {
+		return nil, unreadable(err)
+	}
+	patched := *head
+	patched.ResourceVersion, patched.Finalizers = answer.Metadata.ResourceVersion, patch.Metadata.Finalizers
+	return &patched, nil
+}
+
+// SetCondition sets one status condition and leaves the rest of the status to its owners.
+// Held by a manager of its own, the condition survives Kueue's applies.
+func (c *Client) SetCondition(ctx context.Context, head *object.Head, condition metav1.Condition) error {
+	var apply struct {
+		metav1.TypeMeta
+		Metadata struct {
+			pin
+			Name      string `json:"name"`
+			Namespace string `json:"namespace"`
+		} `json:"metadata"`
+		Status struct {
+			Conditions []metav1.Condition `json:"conditions"`
+		} `json:"status"`
+	}
+	apply.APIVersion, apply.Kind = head.APIVersion, head.Kind
+	apply.Metadata.pin, apply.Metadata.Name, apply.Metadata.Namespace = pinOf(head), head.Name, head.Namespace
+	apply.Status.Conditions = []metav1.Condition{condition}
+
+	_, err := c.write(ctx, http.MethodPatch, head, &apply, func(r *rest.Request) {
+		r.SubResource("status").SetHeader("Content-Type", string(types.ApplyYAMLPatchType)).
+			Param("fieldManager", fieldManager).Param("force", "true")
+	})
+	return err
+}
+
+// Delete deletes the object, and leaves its dependents to the garbage collector.
+func (c *Client) Delete(ctx context.Context, head *object.Head) error {
+	options := struct {
+		Preconditions     pin                        `json:"preconditions"`
+		PropagationPolicy metav1.DeletionPropagation `json:"propagationPolicy"`
+	}{pinOf(head), metav1.DeletePropagationBackground}
+
+	_, err := c.write(ctx, http.MethodDelete, head, &options, func(r *rest.Request) {
+		r.SetHeader("Content-Type", runtime.ContentTypeJSON)
+	})
+	return err
+}
+
+func (c *Client) write(ctx context.Context, verb string, head *object.Head, payload any, shape func(*rest.Request)) ([]byte, error) {
+	if head.UID == "" || head.ResourceVersion == "" {
+		// The API server would take an empty pin for no pin at all.
+		return nil, fault.New(fault.Invalid, "%s has no UID or resourceVersion to guard a write with", head.Ref())
+	}
+	request, err := c.item(ctx, verb, head.Ref())
+	if err != nil {
+		return nil, err
+	}
+	body, err := json.Marshal(payload, object.JSON)
+	if err != nil {
+		return nil, fault.New(fault.Invalid, "cannot encode the request: %v", err)
+	}
+	shape(request.SetHeader("Accept", acceptMetadata).Body(body))
+	answer, err := send(ctx, request)
+	return answer, c.noting(head.GroupKind(), err)
+}

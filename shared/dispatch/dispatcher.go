@@ -1,0 +1,182 @@
+// Package dispatch is the one path that every event takes, whatever its source:
+//
+//	Route    an event becomes tasks, at no cost if its payload shows that there is nothing to do
+//	Do       a task becomes a plan, from live reads, and the writer carries the plan out
+//	Sweep    a ping becomes a task for every object that needs one
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/view"
+	"github.com/epilog-k8s/epilog/shared/writer"
+)
+
+// Config is what a Dispatcher is made of.
+type Config struct {
+	Handlers []handler.Handler
+	Source   view.Source
+	// Writer's scope and clock are the dispatcher's too.
+	Writer writer.Writer
+	// Report receives every finding. It is called from many goroutines.
+	Report func(plan.Finding)
+	// Progress, if set, is told how many objects of a kind a sweep has listed so far.
+	Progress func(kind schema.GroupKind, listed int)
+	// Horizon is how far ahead the caller can keep a timer. Later work is left to a later sweep.
+	Horizon time.Duration
+	// Serial makes a sweep decide one thing at a time, so that its findings come in a fixed order.
+	Serial bool
+}
+
+// Dispatcher drives handlers. It is safe for concurrent use.
+type Dispatcher struct {
+	Config
+	descriptions []handler.Description
+	turns        turns
+}
+
+// New returns a dispatcher.
+func New(config Config) *Dispatcher {
+	d := &Dispatcher{Config: config}
+	for _, h := range config.Handlers {
+		d.descriptions = append(d.descriptions, h.Describe())
+	}
+	return d
+}
+
+// Task is one piece of work. Equal tasks that wait together need to be done only once.
+type Task struct {
+	handler int
+	subject object.Ref
+	// look is set when the subject is an object that an event only referred to,
+	// so that no handler has seen it yet.
+	look handler.Sighting
+}
+
+// sweepTask makes overlapping pings share one sweep.
+var sweepTask = Task{handler: -1}
+
+// Due is a task and the time before which it is pointless. The zero time means now.
+type Due struct {
+	Task
+	At time.Time
+}
+
+// Dispatch does all that one event calls for. An error means that the event is
+// unusable, so that sending it again will not help.
+func (d *Dispatcher) Dispatch(ctx context.Context, e *event.Event) (Outcome, error) {
+	if e.Type() == event.PingType {
+		return d.turns.take(sweepTask, true, func() Outcome { return d.Sweep(ctx) }), nil
+	}
+	tasks, err := d.Route(e)
+	var outcome Outcome
+	for _, task := range tasks {
+		outcome.merge(d.Do(ctx, task))
+	}
+	return outcome, err
+}
+
+// Route returns the tasks that an object event calls for. It makes no request.
+func (d *Dispatcher) Route(e *event.Event) ([]Due, error) {
+	hint, ok, err := event.ParseHint(e)
+	if err != nil {
+		return nil, err
+	}
+	watched := func(w handler.Watch) bool { return w.Kind == hint.Ref.Kind }
+	if !ok || hint.Ref.Namespace == "" || !d.Writer.Scope.Contains(hint.Ref.Namespace) ||
+		!slices.ContainsFunc(d.descriptions, func(h handler.Description) bool { return slices.ContainsFunc(h.Watches, watched) }) {
+		return nil, nil
+	}
+	obj, err := hint.Payload()
+	switch {
+	case err != nil:
+		return nil, err
+	case obj != nil:
+		return d.notice(hint.How, obj), nil
+	case hint.How == handler.Deleted:
+		return d.notice(hint.How, object.Stub(hint.Ref)), nil
+	default:
+		return []Due{{Task: Task{subject: hint.Ref, look: hint.How}}}, nil
+	}
+}
+
+// notice shows an object to the handlers that asked for its kind.
+func (d *Dispatcher) notice(how handler.Sighting, obj object.Object) []Due {
+	kind := obj.Header().GroupKind()
+	var tasks []Due
+	for i, wants := range d.descriptions {
+		asked := slices.Contains(wants.Sweeps, kind)
+		if how != handler.Listed {
+			asked = slices.ContainsFunc(wants.Watches, func(w handler.Watch) bool { return w.Kind == kind })
+		}
+		if !asked {
+			continue
+		}
+		if cue, ok := d.Handlers[i].Notice(how, obj); ok {
+			tasks = append(tasks, Due{Task: Task{handler: i, subject: cue.Subject}, At: cue.NotBefore})
+		}
+	}
+	return tasks
+}
+
+// Do does one task, or hands it back in Outcome.Later if it is not yet due.
+func (d *Dispatcher) Do(ctx context.Context, due Due) Outcome {
+	if due.At.After(d.Writer.Now()) {
+		return Outcome{Later: d.later(due)}
+	}
+	return d.turns.take(due.Task, true, func() Outcome {
+		if due.look != handler.Listed {
+			return d.look(ctx, due.subject, due.look)
+		}
+		return d.newPass().run(ctx, due.Task, d.Source.View())
+	})
+}
+
+func (d *Dispatcher) later(due Due) []Due {
+	if due.At.Sub(d.Writer.Now()) > d.Horizon {
+		return nil
+	}
+	return []Due{due}
+}
+
+// look reads the object that a Reference-mode event names, and goes on as if the event had carried it.
+func (d *Dispatcher) look(ctx context.Context, ref object.Ref, how handler.Sighting) Outcome {
+	var outcome Outcome
+	obj, err := d.Source.View().Get(ctx, ref)
+	if err != nil {
+		if fault.CauseOf(err).Failure() {
+			outcome.fail(fmt.Errorf("read %s: %w", ref, err))
+		}
+		return outcome
+	}
+	for _, task := range d.notice(how, obj) {
+		outcome.merge(d.Do(ctx, task))
+	}
+	return outcome
+}
+
+// Watches returns what the handlers must be shown, each once.
+func (d *Dispatcher) Watches() []handler.Watch {
+	var all []handler.Watch
+	for _, wants := range d.descriptions {
+		for _, w := range wants.Watches {
+			if !slices.Contains(all, w) {
+				all = append(all, w)
+			}
+		}
+	}
+	// A watch of a whole kind covers the narrower ones.
+	return slices.DeleteFunc(slices.Clone(all), func(w handler.Watch) bool {
+		return w.Selector != "" && slices.Contains(all, handler.Watch{Kind: w.Kind})
+	})
+}

@@ -1,0 +1,103 @@
+package dispatch
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/view"
+	"github.com/epilog-k8s/epilog/shared/writer"
+)
+
+const (
+	// maxAttempts bounds how often one task is decided afresh.
+	maxAttempts = 5
+	// defaultPause is the wait when the API server pushes back without saying for how long.
+	defaultPause = time.Second
+)
+
+// pass is the work for one event or one sweep.
+type pass struct {
+	*Dispatcher
+	session *writer.Session
+	// patient is set in a sweep, which waits out push-back. An event's sender does its own retrying.
+	patient bool
+	// review is shown each plan before it is applied, and may put it off.
+	review func(Task, plan.Plan) (proceed bool)
+}
+
+func (d *Dispatcher) newPass() *pass { return &pass{Dispatcher: d, session: d.Writer.Begin()} }
+
+// run decides and applies. After a conflict it reads and decides again; it never resends.
+func (p *pass) run(ctx context.Context, task Task, v view.View) Outcome {
+	for attempt := 1; ; attempt++ {
+		decision := p.decide(ctx, task, v)
+		if p.review != nil && !p.review(task, decision) {
+			return Outcome{}
+		}
+		findings := append(p.session.Apply(ctx, decision), decision.Notes...)
+		again := attempt < maxAttempts && p.worthRepeating(ctx, findings)
+
+		var outcome Outcome
+		for _, finding := range findings {
+			// All but what was applied is about to be found anew.
+			if again && finding.State != plan.Applied {
+				continue
+			}
+			outcome.observe(finding)
+			if finding.Cause() != fault.Interrupted {
+				finding.Handler = p.descriptions[task.handler].Name
+				p.Report(finding)
+			}
+		}
+		if !again {
+			if !decision.RecheckAt.IsZero() {
+				outcome.Later = p.later(Due{Task: task, At: decision.RecheckAt})
+			}
+			return outcome
+		}
+		v = p.Source.View()
+	}
+}
+
+func (p *pass) decide(ctx context.Context, task Task, v view.View) plan.Plan {
+	decision, err := p.Handlers[task.handler].Decide(ctx, p.session.Foresee(v), task.subject, p.Writer.Now())
+	if err == nil {
+		return decision
+	}
+	var undecided plan.Plan
+	if !fault.Is(err, fault.Gone) {
+		undecided.Unread(object.Stub(task.subject), err)
+	}
+	return undecided
+}
+
+func (p *pass) worthRepeating(ctx context.Context, findings []plan.Finding) bool {
+	if p.Writer.Store == nil && slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.State == plan.Planned }) {
+		return false // the preview would take its own plan for done
+	}
+	for _, finding := range findings {
+		if pushedBack(finding.Cause()) {
+			return p.patient && pause(ctx, finding.Fault)
+		}
+	}
+	return slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Cause() == fault.Conflict })
+}
+
+// pushedBack reports whether the failure is about the API server, not about one request.
+func pushedBack(cause fault.Cause) bool {
+	return cause == fault.Throttled || cause == fault.Unreachable
+}
+
+// pause waits as long as the API server asked, and reports false if it was interrupted.
+func pause(ctx context.Context, failed *fault.Error) bool {
+	select {
+	case <-time.After(max(failed.RetryAfter, defaultPause)):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,72 @@
+package event
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/object"
+)
+
+// Hint is what an ApiServerSource event claims. It may be stale, repeated or forged.
+type Hint struct {
+	How handler.Sighting
+	Ref object.Ref
+	// payload is the object as JSON, in Resource mode.
+	payload []byte
+}
+
+// ParseHint reads an event's attributes, and its data only if they are missing.
+// It reports false for an event that is not from an ApiServerSource.
+func ParseHint(e *Event) (Hint, bool, error) {
+	operation, resourceMode := strings.CutPrefix(e.Type(), resourcePrefix)
+	operation, referenceMode := strings.CutPrefix(operation, referencePrefix)
+	how := slices.Index(operations[:], operation)
+	if resourceMode == referenceMode || how <= 0 {
+		return Hint{}, false, nil
+	}
+
+	hint := Hint{How: handler.Sighting(how)}
+	if resourceMode {
+		hint.payload = e.Data()
+	}
+	apiVersion, kind := Extension(e, "apiversion"), Extension(e, "kind")
+	hint.Ref = object.Ref{Kind: object.KindOf(apiVersion, kind), Namespace: Extension(e, "namespace"), Name: Extension(e, "name")}
+	if apiVersion == "" || kind == "" || hint.Ref.Name == "" || hint.Ref.Namespace == "" {
+		if len(e.Data()) == 0 {
+			return Hint{}, false, errors.New("the event names no object: it has no data, and lacks the apiversion, kind, namespace or name attribute")
+		}
+		identity, err := object.Identify(e.Data())
+		if err != nil {
+			return Hint{}, false, fmt.Errorf("the event's data is not a Kubernetes object: %w", err)
+		}
+		hint.Ref = identity.Ref
+	}
+	if err := hint.Ref.Validate(); err != nil {
+		return Hint{}, false, fmt.Errorf("the event names no object: %w", err)
+	}
+	return hint, true, nil
+}
+
+// Payload returns the object that the event carries, or nil if it carries only a reference.
+func (h Hint) Payload() (object.Object, error) {
+	if len(h.payload) == 0 {
+		return nil, nil
+	}
+	obj, err := object.Decode(h.Ref.Kind, h.payload)
+	if err != nil {
+		return nil, fmt.Errorf("the event's data is not a %s: %w", h.Ref.Kind.Kind, err)
+	}
+	if obj.Header().Ref() != h.Ref {
+		return nil, errors.New("the event's data and its attributes name different objects")
+	}
+	return obj, nil
+}
+
+// Extension returns an extension attribute that is a string, or "".
+func Extension(e *Event, name string) string {
+	value, _ := e.Extensions()[name].(string)
+	return value
+}

@@ -1,0 +1,45 @@
+// Package kueue says what Kueue's labels, annotations and finalizers mean, from release 0.6 on.
+package kueue
+
+const prefix = "kueue.x-k8s.io/"
+
+// Finalizers.
+const (
+	PodFinalizer      = prefix + "managed"
+	WorkloadFinalizer = prefix + "resource-in-use"
+)
+
+// Labels.
+const (
+	ManagedLabel          = prefix + "managed"
+	JobUIDLabel           = prefix + "job-uid"
+	MultiKueueOriginLabel = prefix + "multikueue-origin"
+)
+
+// ManagedPods selects the pods that Kueue tracks.
+const ManagedPods = ManagedLabel + "=true"
+
+// Keys that are labels in older releases and annotations in newer ones.
+const (
+	GroupNameKey = prefix + "pod-group-name"
+	PrebuiltKey  = prefix + "prebuilt-workload-name"
+)
+
+// Annotations.
+const (
+	GroupSizeAnnotation     = prefix + "pod-group-total-count"
+	RoleAnnotation          = prefix + "role-hash"
+	RetriableAnnotation     = prefix + "retriable-in-group"
+	ServingAnnotation       = prefix + "pod-group-serving"
+	GroupWorkloadAnnotation = prefix + "is-group-workload"
+	ElasticAnnotation       = prefix + "elastic-job"
+	ReplacesAnnotation      = prefix + "workload-slice-replacement-for"
+	FirstSliceAnnotation    = prefix + "workload-slice-name"
+)
+
+// SliceReplaced is the reason on a replaced slice's Finished condition.
+// MultiKueue removes the running remote job when it sees any other.
+const SliceReplaced = "WorkloadSliceReplaced"
+
+// MultiKueueController is the controller of MultiKueue's admission checks.
+const MultiKueueController = prefix + "multikueue"

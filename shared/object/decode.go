@@ -1,0 +1,88 @@
+package object
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// JSON are the options for reading objects. Like Kubernetes' own decoder they
+// accept repeated names and broken UTF-8, which also makes skipping fields cheaper.
+var JSON = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// Decode reads one object of the given kind.
+func Decode(kind schema.GroupKind, data []byte) (Object, error) {
+	obj := blank(kind)
+	return settle(obj, kind, json.Unmarshal(data, decodable(obj, kind), JSON))
+}
+
+// DecodeNext reads the next object of the given kind from a stream.
+func DecodeNext(kind schema.GroupKind, in *jsontext.Decoder) (Object, error) {
+	obj := blank(kind)
+	return settle(obj, kind, json.UnmarshalDecode(in, decodable(obj, kind)))
+}
+
+func blank(kind schema.GroupKind) Object {
+	switch kind {
+	case PodKind:
+		return &Pod{}
+	case WorkloadKind:
+		return &Workload{}
+	default:
+		return &Other{}
+	}
+}
+
+// decodable leaves out the spec and status of a kind whose shape is unknown.
+func decodable(obj Object, kind schema.GroupKind) interface{ Header() *Head } {
+	if other, ok := obj.(*Other); ok && !understood(kind) {
+		return &other.Head
+	}
+	return obj
+}
+
+func settle(obj Object, kind schema.GroupKind, err error) (Object, error) {
+	if err != nil {
+		return nil, Unquoted(err)
+	}
+	head := obj.Header()
+	if head.Kind == "" || head.APIVersion == "" {
+		// The items of a typed list need not repeat their kind.
+		head.APIVersion, head.Kind = kind.Group+"/", kind.Kind
+	}
+	if head.GroupKind() != kind {
+		return nil, fmt.Errorf("found a %.80q where a %.80q was announced", head.GroupKind(), kind)
+	}
+	head.Annotations = knownAnnotations(head.Annotations)
+	return obj, nil
+}
+
+// Unquoted rewords a JSON error so that it names the field and never quotes its value.
+func Unquoted(err error) error {
+	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
+		if wrong.JSONPointer == "" {
+			return errors.New("expected a JSON object")
+		}
+		return fmt.Errorf("field %.200q has a value of the wrong type or form", wrong.JSONPointer)
+	}
+	return err
+}
+
+// knownAnnotations drops the annotations that epilog has no use for. One of
+// them, kubectl's last applied configuration, is a copy of the whole object.
+func knownAnnotations(all map[string]string) map[string]string {
+	maps.DeleteFunc(all, func(key, _ string) bool { return !KnownAnnotation(key) })
+	return all
+}
+
+// KnownAnnotation reports whether epilog may read the annotation.
+func KnownAnnotation(key string) bool {
+	return strings.HasPrefix(key, "kueue.x-k8s.io/") ||
+		strings.HasPrefix(key, "batch.kubernetes.io/") ||
+		strings.HasPrefix(key, "epilog.dev/")
+}

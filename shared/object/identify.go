@@ -1,0 +1,48 @@
+package object
+
+import (
+	"github.com/go-json-experiment/json"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Identity is which object some JSON describes, and which state of it.
+type Identity struct {
+	Ref             Ref
+	APIVersion      string
+	UID             types.UID
+	ResourceVersion string
+}
+
+// Identify reads the identity of an object of any kind, or of an ObjectReference.
+func Identify(data []byte) (Identity, error) {
+	type address struct {
+		Namespace       string    `json:"namespace"`
+		Name            string    `json:"name"`
+		UID             types.UID `json:"uid"`
+		ResourceVersion string    `json:"resourceVersion"`
+	}
+	var either struct {
+		APIVersion string   `json:"apiVersion"`
+		Kind       string   `json:"kind"`
+		Metadata   *address `json:"metadata"`
+		address
+	}
+	if err := json.Unmarshal(data, &either, JSON); err != nil {
+		return Identity{}, Unquoted(err)
+	}
+	at := either.address
+	if either.Metadata != nil {
+		at = *either.Metadata
+	}
+	return Identity{
+		Ref:        Ref{Kind: KindOf(either.APIVersion, either.Kind), Namespace: at.Namespace, Name: at.Name},
+		APIVersion: either.APIVersion, UID: at.UID, ResourceVersion: at.ResourceVersion,
+	}, nil
+}
+
+// Stub returns an object that has nothing but its address.
+func Stub(ref Ref) Object {
+	obj := blank(ref.Kind)
+	*obj.Header() = Head{APIVersion: ref.Kind.Group + "/", Kind: ref.Kind.Kind, Meta: Meta{Namespace: ref.Namespace, Name: ref.Name}}
+	return obj
+}

@@ -1,0 +1,66 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/object"
+)
+
+// Action is what a change does to an object.
+type Action string
+
+// The actions.
+const (
+	None    Action = "none"
+	Release Action = "release" // remove Finalizer
+	Finish  Action = "finish"  // set Finished=True with the change's reason
+	Delete  Action = "delete"  // remove Finalizer if it is there, then delete
+)
+
+// Change is one write, valid only for the exact state of the object that was read.
+type Change struct {
+	Action Action
+	// Target is the object as the decision read it. Its UID and resourceVersion guard the write.
+	Target    object.Object
+	Finalizer string
+	Why
+	// Witness is another object that the change rests on. It is read again
+	// just before the write, which does not happen if it has changed.
+	Witness object.Object
+}
+
+// Finding reports the change as planned or applied.
+func (c Change) Finding(state State) Finding {
+	return about(c.Target.Header(), c.Action, state, c.Why)
+}
+
+// Blocked reports that the change was refused.
+func (c Change) Blocked(refusal *fault.Error) Finding {
+	finding := about(c.Target.Header(), c.Action, Blocked, Why{Reason: string(refusal.Cause), Message: refusal.Message})
+	finding.Fault = refusal
+	return finding
+}
+
+// Result returns the target as the change would leave it, or nil if it would be gone.
+func (c Change) Result(now time.Time) object.Object {
+	result := c.Target.Copy()
+	head := result.Header()
+	head.Finalizers = head.FinalizersExcept(c.Finalizer)
+	if c.Action == Delete && !head.Deleting() {
+		head.Deleted = now
+	}
+	if workload, ok := result.(*object.Workload); ok && c.Action == Finish {
+		others := slices.DeleteFunc(slices.Clone(workload.Status.Conditions), func(other object.Condition) bool {
+			return other.Type == object.FinishedCondition
+		})
+		workload.Status.Conditions = append(others, object.Condition{
+			Type: object.FinishedCondition, Status: "True", Reason: c.Reason, Since: now,
+		})
+	}
+	if head.Deleting() && len(head.Finalizers) == 0 {
+		return nil
+	}
+	return result
+}

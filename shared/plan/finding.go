@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/object"
+)
+
+// State is how far a finding got.
+type State string
+
+// The states.
+const (
+	Planned State = "planned" // would be done with --apply
+	Applied State = "applied"
+	Waiting State = "waiting" // left alone by design
+	Blocked State = "blocked" // the cluster refused
+	Unknown State = "unknown" // epilog could not tell
+)
+
+// Why explains a change or a note.
+type Why struct {
+	// Reason is a stable CamelCase word, for programs.
+	Reason string `json:"reason"`
+	// Message is for people.
+	Message string `json:"message"`
+}
+
+// Because returns a Why with a formatted message.
+func Because(reason, format string, args ...any) Why {
+	return Why{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// Finding is one line of epilog's output. Its JSON form is a public interface.
+type Finding struct {
+	Handler   string    `json:"handler"`
+	Kind      string    `json:"kind"`
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+	Action    Action    `json:"action"`
+	State     State     `json:"state"`
+	Why
+
+	// Fault is the failed read or write behind a blocked or unknown finding.
+	Fault *fault.Error `json:"-"`
+}
+
+// Cause returns the cause of the finding's fault, or "".
+func (f Finding) Cause() fault.Cause {
+	if f.Fault == nil {
+		return ""
+	}
+	return f.Fault.Cause
+}
+
+func about(head *object.Head, action Action, state State, why Why) Finding {
+	return Finding{
+		Kind: head.Kind, Namespace: head.Namespace, Name: head.Name, UID: head.UID,
+		Action: action, State: state, Why: why,
+	}
+}

@@ -1,0 +1,60 @@
+// Package plan is what handlers decide and what epilog reports: changes, and findings about them.
+package plan
+
+import (
+	"time"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/object"
+)
+
+// Plan is one decision. The zero Plan says that all is well.
+type Plan struct {
+	// Stages run in order, each only if all before it succeeded.
+	// The changes within a stage do not depend on one another.
+	Stages [][]Change
+	// Notes say what is left alone, and why.
+	Notes []Finding
+	// RecheckAt is when time alone may change the answer.
+	RecheckAt time.Time
+	// Provisional marks an answer that another handler's work may change.
+	// A sweep asks again once it has done the rest.
+	Provisional bool
+}
+
+// Add puts a change into the last stage.
+func (p *Plan) Add(change Change) {
+	if len(p.Stages) == 0 {
+		p.Then()
+	}
+	last := &p.Stages[len(p.Stages)-1]
+	*last = append(*last, change)
+}
+
+// Then starts a stage that depends on all changes added so far.
+func (p *Plan) Then() { p.Stages = append(p.Stages, nil) }
+
+// Wait notes that obj is left alone by design.
+func (p *Plan) Wait(obj object.Object, why Why) {
+	p.Notes = append(p.Notes, about(obj.Header(), None, Waiting, why))
+}
+
+// Doubt notes that obj is left alone because the objects do not say enough.
+func (p *Plan) Doubt(obj object.Object, why Why) {
+	p.Notes = append(p.Notes, about(obj.Header(), None, Unknown, why))
+}
+
+// Unread notes that obj is left alone because something it depends on could not be read.
+func (p *Plan) Unread(obj object.Object, err error) {
+	failed := fault.Of(err)
+	note := about(obj.Header(), None, Unknown, Why{Reason: string(failed.Cause), Message: err.Error()})
+	note.Fault = failed
+	p.Notes = append(p.Notes, note)
+}
+
+// Recheck asks for another decision no later than at.
+func (p *Plan) Recheck(at time.Time) {
+	if p.RecheckAt.IsZero() || at.Before(p.RecheckAt) {
+		p.RecheckAt = at
+	}
+}

@@ -1,0 +1,115 @@
+// Package report prints findings, as a table for people or as JSON lines for programs.
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+)
+
+// Format is a way to print findings.
+type Format string
+
+// The formats.
+const (
+	Table Format = "table"
+	JSON  Format = "json"
+)
+
+// Printer prints findings and counts them. It is safe for concurrent use.
+type Printer struct {
+	mu     sync.Mutex
+	out    io.Writer
+	format Format
+	table  table
+	tally  Tally
+	err    error
+}
+
+// NewPrinter returns a printer for a run that ends. Its table is sorted and printed in large blocks.
+func NewPrinter(out io.Writer, format Format) *Printer {
+	return &Printer{out: out, format: format, table: table{blockSize: 2000}}
+}
+
+// NewLivePrinter returns a printer that prints each finding at once.
+func NewLivePrinter(out io.Writer, format Format) *Printer {
+	return &Printer{out: out, format: format, table: table{blockSize: 1, widths: usualWidths}}
+}
+
+// Print prints one finding, or holds it until Flush.
+func (p *Printer) Print(finding plan.Finding) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tally.add(finding)
+	if p.format == Table {
+		p.write(p.table.add(finding), nil)
+		return
+	}
+	line, err := json.Marshal(finding, object.JSON)
+	p.write(append(line, '\n'), err)
+}
+
+// Flush prints what is held back, and returns the counts so far and the first error in printing.
+func (p *Printer) Flush() (Tally, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.write(p.table.flush(), nil)
+	return p.tally, p.err
+}
+
+// Tally returns the counts so far.
+func (p *Printer) Tally() Tally {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.tally
+}
+
+func (p *Printer) write(text []byte, err error) {
+	if err == nil && len(text) > 0 {
+		_, err = p.out.Write(text)
+	}
+	if err != nil && p.err == nil {
+		p.err = fmt.Errorf("print findings: %w", err)
+	}
+}
+
+// Tally counts findings by state.
+type Tally struct{ Planned, Applied, Waiting, Blocked, Unknown int }
+
+func (t *Tally) add(finding plan.Finding) {
+	switch finding.State {
+	case plan.Planned:
+		t.Planned++
+	case plan.Applied:
+		t.Applied++
+	case plan.Waiting:
+		t.Waiting++
+	case plan.Blocked:
+		t.Blocked++
+	case plan.Unknown:
+		t.Unknown++
+	}
+}
+
+// String gives "3 planned, 1 waiting".
+func (t Tally) String() string {
+	var parts []string
+	for _, count := range []struct {
+		n     int
+		state plan.State
+	}{{t.Planned, plan.Planned}, {t.Applied, plan.Applied}, {t.Waiting, plan.Waiting}, {t.Blocked, plan.Blocked}, {t.Unknown, plan.Unknown}} {
+		if count.n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count.n, count.state))
+		}
+	}
+	if len(parts) == 0 {
+		return "nothing to do"
+	}
+	return strings.Join(parts, ", ")
+}

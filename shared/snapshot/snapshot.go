@@ -1,0 +1,122 @@
+// Package snapshot is a set of saved objects that handlers can read in place of a cluster.
+//
+// A snapshot is never known to be complete, so an object that it lacks is not "gone".
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/view"
+)
+
+// Snapshot is a view.Source and its own view.View. It is safe for concurrent use.
+type Snapshot struct {
+	mu sync.Mutex
+	// kinds keeps its entry for a kind whose objects have all been removed.
+	kinds   map[schema.GroupKind]set
+	indexes map[*view.Index]index
+}
+
+type set map[object.Ref]object.Object
+
+// New returns a snapshot of the objects.
+func New(objects ...object.Object) *Snapshot {
+	s := &Snapshot{kinds: map[schema.GroupKind]set{}, indexes: map[*view.Index]index{}}
+	for _, obj := range objects {
+		s.Put(obj)
+	}
+	return s
+}
+
+// Put stores obj, unless a later state of that name is already there.
+func (s *Snapshot) Put(obj object.Object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ref := obj.Header().Ref()
+	if old := s.kinds[ref.Kind][ref]; old != nil && obj.Header().OlderThan(&old.Header().Meta) {
+		return
+	}
+	s.remove(ref)
+	if s.kinds[ref.Kind] == nil {
+		s.kinds[ref.Kind] = set{}
+	}
+	s.kinds[ref.Kind][ref] = obj
+	for by, filed := range s.indexes {
+		filed.add(by, obj)
+	}
+}
+
+// Remove forgets an object.
+func (s *Snapshot) Remove(ref object.Ref) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.remove(ref)
+}
+
+func (s *Snapshot) remove(ref object.Ref) {
+	old := s.kinds[ref.Kind][ref]
+	if old == nil {
+		return
+	}
+	delete(s.kinds[ref.Kind], ref)
+	for by, filed := range s.indexes {
+		filed.remove(by, old)
+	}
+}
+
+// View implements view.Source.
+func (s *Snapshot) View() view.View { return s }
+
+// List implements view.Source. Everything is in memory, so there is one page.
+func (s *Snapshot) List(_ context.Context, kind schema.GroupKind, namespace, _ string) (view.Page, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	objects := slices.DeleteFunc(s.kinds[kind].sorted(), func(obj object.Object) bool {
+		return namespace != "" && obj.Header().Namespace != namespace
+	})
+	return view.Page{Objects: objects}, nil
+}
+
+// Get implements view.View.
+func (s *Snapshot) Get(_ context.Context, ref object.Ref) (object.Object, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if obj := s.kinds[ref.Kind][ref]; obj != nil {
+		return obj, nil
+	}
+	return nil, fault.New(fault.NotSaved, "the input does not have %s, which does not prove it gone", ref)
+}
+
+// Find implements view.View. A kind that was saved at all is taken to have been saved whole.
+func (s *Snapshot) Find(_ context.Context, by *view.Index, namespace, key string) ([]object.Object, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	objects, saved := s.kinds[by.Kind]
+	if !saved {
+		return nil, fault.New(fault.NotSaved, "the input has no %s objects; save them too", by.Kind.Kind)
+	}
+	filed := s.indexes[by]
+	if filed == nil {
+		filed = index{}
+		for _, obj := range objects {
+			filed.add(by, obj)
+		}
+		s.indexes[by] = filed
+	}
+	return filed[indexKey{namespace, key}].sorted(), nil
+}
+
+func (s set) sorted() []object.Object {
+	return slices.SortedFunc(maps.Values(s), func(a, b object.Object) int {
+		first, second := a.Header(), b.Header()
+		return cmp.Or(cmp.Compare(first.Namespace, second.Namespace), cmp.Compare(first.Name, second.Name))
+	})
+}

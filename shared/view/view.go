@@ -1,0 +1,94 @@
+// Package view is the read-only window through which handlers see objects, live or saved.
+package view
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/epilog-k8s/epilog/shared/object"
+)
+
+// View reads objects. Its errors are *fault.Error, and only the cause
+// fault.Gone is proof that an object does not exist.
+type View interface {
+	Get(ctx context.Context, ref object.Ref) (object.Object, error)
+	// Find returns the objects of a namespace that the index files under key, ordered by name.
+	Find(ctx context.Context, index *Index, namespace, key string) ([]object.Object, error)
+}
+
+// Index relates objects by something that the API server cannot select on.
+type Index struct {
+	Kind schema.GroupKind
+	// Key files an object, or leaves it out by returning "".
+	Key func(object.Object) string
+	// Selectors returns label selectors worth trying, in order. The first that
+	// yields an object with the key gives the answer.
+	Selectors func(key string) []string
+}
+
+// Source is where objects live: a cluster or a snapshot.
+type Source interface {
+	// View returns a view that is no older than this call. It may answer a
+	// repeated Find from memory, so each round of decisions takes a new one.
+	View() View
+	// List returns one page of a kind, in one namespace or in all (""). The
+	// token is "" or an earlier page's Next.
+	List(ctx context.Context, kind schema.GroupKind, namespace, token string) (Page, error)
+}
+
+// Page is part of a listing, ordered by namespace and name.
+type Page struct {
+	Objects []object.Object
+	Next    string
+}
+
+// Get reads an object as its concrete type.
+func Get[T object.Object](ctx context.Context, v View, ref object.Ref) (T, error) {
+	obj, err := v.Get(ctx, ref)
+	if err != nil {
+		var none T
+		return none, err
+	}
+	return as[T](obj)
+}
+
+// Find reads related objects as their concrete type.
+func Find[T object.Object](ctx context.Context, v View, index *Index, namespace, key string) ([]T, error) {
+	found, err := v.Find(ctx, index, namespace, key)
+	if err != nil {
+		return nil, err
+	}
+	typed := make([]T, len(found))
+	for i, obj := range found {
+		if typed[i], err = as[T](obj); err != nil {
+			return nil, err
+		}
+	}
+	return typed, nil
+}
+
+func as[T object.Object](obj object.Object) (T, error) {
+	typed, ok := obj.(T)
+	if !ok {
+		return typed, fmt.Errorf("%s is not a %T", obj.Header().Ref(), typed)
+	}
+	return typed, nil
+}
+
+// Knowing returns a view that answers for obj without reading it again.
+// The object must come from the Source itself, never from an event.
+func Knowing(v View, obj object.Object) View { return knowing{v, obj} }
+
+type knowing struct {
+	View
+	known object.Object
+}
+
+func (k knowing) Get(ctx context.Context, ref object.Ref) (object.Object, error) {
+	if ref == k.known.Header().Ref() {
+		return k.known, nil
+	}
+	return k.View.Get(ctx, ref)
+}

@@ -1,0 +1,156 @@
+// Package writer carries out plans. Nothing else changes users' objects, so
+// scope, preview mode and pace are enforced here, once.
+package writer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+)
+
+// Store makes writes that hold only if the object still has the header's UID and resourceVersion.
+type Store interface {
+	Get(ctx context.Context, ref object.Ref) (object.Object, error)
+	RemoveFinalizer(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error)
+	SetCondition(ctx context.Context, head *object.Head, condition metav1.Condition) error
+	Delete(ctx context.Context, head *object.Head) error
+}
+
+// Writer is how plans are carried out.
+type Writer struct {
+	// Store is nil for a preview, which then has no means to write.
+	Store Store
+	Scope object.Scope
+	Now   func() time.Time
+}
+
+// Session is a run of related plans, such as one sweep's. They share a pace,
+// what has been learned about dead webhooks, and what a preview has planned.
+type Session struct {
+	Writer
+	pacer   *pacer
+	breaker breaker
+	planned planned
+}
+
+// Begin starts a session.
+func (w Writer) Begin() *Session { return &Session{Writer: w, pacer: newPacer()} }
+
+// Apply carries out a plan's stages and returns a finding for each change that
+// was tried. It is safe for concurrent use.
+func (s *Session) Apply(ctx context.Context, p plan.Plan) []plan.Finding {
+	var findings []plan.Finding
+	for _, stage := range p.Stages {
+		results := s.applyStage(ctx, stage)
+		findings = append(findings, results...)
+		if slices.ContainsFunc(results, func(f plan.Finding) bool { return f.State == plan.Blocked }) {
+			break
+		}
+	}
+	return slices.DeleteFunc(findings, func(f plan.Finding) bool { return f.Cause() == fault.Gone })
+}
+
+func (s *Session) applyStage(ctx context.Context, changes []plan.Change) []plan.Finding {
+	results := make([]plan.Finding, len(changes))
+	var writes sync.WaitGroup
+	for i, change := range changes {
+		switch head := change.Target.Header(); {
+		case !s.Scope.Contains(head.Namespace):
+			results[i] = change.Blocked(fault.New(fault.Forbidden, "epilog is limited to %s", s.Scope))
+		case s.Store == nil:
+			s.planned.add(change)
+			results[i] = change.Finding(plan.Planned)
+		default:
+			s.pacer.enter()
+			writes.Go(func() {
+				err := s.write(ctx, change)
+				s.pacer.leave(fault.CauseOf(err))
+				if results[i] = change.Finding(plan.Applied); err != nil {
+					results[i] = change.Blocked(fault.Of(err))
+				}
+			})
+		}
+	}
+	writes.Wait()
+	return results
+}
+
+func (s *Session) write(ctx context.Context, change plan.Change) error {
+	if err := s.confirm(ctx, change.Witness); err != nil {
+		return err
+	}
+	// A write that has begun is seen through, so that it is reported as what it was.
+	if err := ctx.Err(); err != nil {
+		return fault.New(fault.Interrupted, "stopped before the change was made")
+	}
+	ctx = context.WithoutCancel(ctx)
+
+	head := change.Target.Header()
+	switch change.Action {
+	case plan.Release:
+		_, err := s.release(ctx, head, change.Finalizer)
+		return err
+	case plan.Finish:
+		return s.finish(ctx, head, change.Why)
+	case plan.Delete:
+		return s.delete(ctx, head, change.Finalizer)
+	default:
+		return fault.New(fault.Invalid, "%q is not an action", change.Action)
+	}
+}
+
+// confirm reads the witness again. A guard protects only the object that is written.
+func (s *Session) confirm(ctx context.Context, witness object.Object) error {
+	if witness == nil {
+		return nil
+	}
+	then := witness.Header()
+	current, err := s.Store.Get(ctx, then.Ref())
+	if err != nil && !fault.Is(err, fault.Gone) {
+		return fmt.Errorf("read %s: %w", then.Ref(), err)
+	}
+	if err != nil || current.Header().UID != then.UID || current.Header().ResourceVersion != then.ResourceVersion {
+		return fault.New(fault.Conflict, "%s changed after it was read", then.Ref())
+	}
+	return nil
+}
+
+func (s *Session) release(ctx context.Context, head *object.Head, finalizer string) (patched *object.Head, err error) {
+	err = s.breaker.try(head, plan.Release, func() error {
+		patched, err = s.Store.RemoveFinalizer(ctx, head, finalizer)
+		return err
+	})
+	return patched, err
+}
+
+func (s *Session) finish(ctx context.Context, head *object.Head, why plan.Why) error {
+	return s.breaker.try(head, plan.Finish, func() error {
+		return s.Store.SetCondition(ctx, head, metav1.Condition{
+			Type: object.FinishedCondition, Status: metav1.ConditionTrue, Reason: why.Reason, Message: why.Message,
+			ObservedGeneration: head.Generation, LastTransitionTime: metav1.NewTime(s.Now()),
+		})
+	})
+}
+
+// delete patches first. Deleting an object whose finalizer cannot be removed would only leave it stuck.
+func (s *Session) delete(ctx context.Context, head *object.Head, finalizer string) (err error) {
+	patched := head.Holds(finalizer)
+	if patched {
+		if head, err = s.release(ctx, head, finalizer); err != nil {
+			return err
+		}
+	}
+	err = s.breaker.try(head, plan.Delete, func() error { return s.Store.Delete(ctx, head) })
+	if patched && fault.Is(err, fault.Gone) {
+		return nil // someone else's delete took effect because of our patch
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+// Package embedded stands in for Knative: it turns watches and a timer into the
+// same CloudEvents, and does a Broker's retrying. It remembers names, never objects.
+package embedded
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/epilog-k8s/epilog/shared/cluster"
+	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/fault"
+)
+
+const (
+	workers = 16
+
+	// A failed task is retried for about four minutes. After that it is the sweeps' business.
+	firstRetry = 250 * time.Millisecond
+	maxRetries = 10
+)
+
+// Cluster is where changes come from.
+type Cluster interface {
+	Host() string
+	SkipToNow(ctx context.Context, feed *cluster.Feed) error
+	Watch(ctx context.Context, feed *cluster.Feed, notify func(cluster.Notification)) error
+}
+
+// Source feeds a dispatcher from a cluster.
+type Source struct {
+	Cluster    Cluster
+	Dispatcher *dispatch.Dispatcher
+	SweepEvery time.Duration
+	Log        *slog.Logger
+
+	feeds []*cluster.Feed
+	queue workqueue.TypedRateLimitingInterface[dispatch.Task]
+	// missed asks for a sweep out of turn, because events were lost.
+	missed chan struct{}
+}
+
+// Open takes the watches' positions before the first sweep, so that no change falls
+// between the two. It fails if it may not read what the handlers need.
+func (s *Source) Open(ctx context.Context) error {
+	for _, watch := range s.Dispatcher.Watches() {
+		for _, namespace := range s.Dispatcher.Writer.Scope.Parts() {
+			feed := &cluster.Feed{Kind: watch.Kind, Namespace: namespace, Selector: watch.Selector}
+			if err := s.Cluster.SkipToNow(ctx, feed); fault.Is(err, fault.Forbidden) {
+				return fmt.Errorf("watch %ss: %w", watch.Kind.Kind, err)
+			}
+			s.feeds = append(s.feeds, feed)
+		}
+	}
+	return nil
+}
+
+// Run works until ctx ends, whatever becomes of the cluster. Call Open first.
+func (s *Source) Run(ctx context.Context) {
+	s.missed = make(chan struct{}, 1)
+	s.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[dispatch.Task](firstRetry, s.SweepEvery))
+
+	var running sync.WaitGroup
+	for _, feed := range s.feeds {
+		running.Go(func() { s.follow(ctx, feed) })
+	}
+	for range workers {
+		running.Go(func() { s.work(ctx) })
+	}
+	s.ping(ctx)
+	s.queue.ShutDown()
+	running.Wait()
+}
+
+// send queues what an event calls for. It never blocks, so a slow decision cannot stall a watch.
+func (s *Source) send(e *event.Event) {
+	tasks, err := s.Dispatcher.Route(e)
+	if err != nil {
+		s.Log.Error("unusable event", "subject", e.Subject(), "error", err.Error())
+	}
+	s.schedule(tasks)
+}
+
+func (s *Source) schedule(tasks []dispatch.Due) {
+	for _, due := range tasks {
+		if wait := due.At.Sub(s.Dispatcher.Writer.Now()); wait <= s.Dispatcher.Horizon {
+			s.queue.AddAfter(due.Task, wait)
+		}
+	}
+}
+
+func (s *Source) work(ctx context.Context) {
+	for {
+		task, closed := s.queue.Get()
+		if closed || ctx.Err() != nil {
+			return
+		}
+		outcome := s.Dispatcher.Do(ctx, dispatch.Due{Task: task})
+		outcome.Log(s.Log, "")
+		s.schedule(outcome.Later)
+		switch {
+		case outcome.Retry == nil || s.queue.NumRequeues(task) >= maxRetries:
+			s.queue.Forget(task)
+		case outcome.Retry.RetryAfter > 0:
+			s.queue.AddAfter(task, outcome.Retry.RetryAfter)
+		default:
+			s.queue.AddRateLimited(task)
+		}
+		s.queue.Done(task)
+	}
+}

@@ -1,0 +1,115 @@
+// Package receiver takes CloudEvents over HTTP, and answers the way that Knative's senders need.
+package receiver
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math"
+	"net/http"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/fault"
+)
+
+const (
+	// MaxInFlight is how many requests are worked on at once. Others get 429.
+	MaxInFlight = 128
+	// maxErrorBody keeps well under the 768 bytes beyond which Knative's
+	// in-memory dispatcher crashes when it dead-letters the answer.
+	maxErrorBody = 600
+)
+
+// Sink does what events call for.
+type Sink interface {
+	Dispatch(ctx context.Context, e *event.Event) (dispatch.Outcome, error)
+}
+
+// Receiver is an http.Handler for binary, structured and batched CloudEvents.
+type Receiver struct {
+	sink  Sink
+	log   *slog.Logger
+	slots chan struct{}
+}
+
+// New returns a receiver.
+func New(sink Sink, log *slog.Logger) *Receiver {
+	return &Receiver{sink: sink, log: log, slots: make(chan struct{}, MaxInFlight)}
+}
+
+// refusal is an answer other than success.
+type refusal struct {
+	status int
+	cause  error
+	wait   time.Duration
+}
+
+func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	defer func() {
+		// net/http would drop the connection, and log whatever the panic quotes.
+		if problem := recover(); problem != nil {
+			r.log.Error("panic while handling an event", "stack", string(debug.Stack()))
+			refuse(w, &refusal{status: http.StatusServiceUnavailable, cause: errors.New("epilog failed on this event")})
+		}
+	}()
+	if refused := r.receive(w, request); refused != nil {
+		refuse(w, refused)
+	}
+	// Otherwise 200 and no body: a Broker takes any text in a 2xx answer for a failure.
+}
+
+func (r *Receiver) receive(w http.ResponseWriter, request *http.Request) *refusal {
+	if request.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		return &refusal{status: http.StatusMethodNotAllowed, cause: errors.New("send CloudEvents with POST")}
+	}
+	select {
+	case r.slots <- struct{}{}:
+		defer func() { <-r.slots }()
+	default:
+		return &refusal{status: http.StatusTooManyRequests, cause: errors.New("too many events in flight")}
+	}
+
+	events, refused := decode(w, request)
+	for i := range events {
+		// Work that may yet succeed outranks a bad event, so that the batch comes again.
+		if next := r.deliver(request.Context(), &events[i]); next != nil && (refused == nil || next.retriable() && !refused.retriable()) {
+			refused = next
+		}
+	}
+	return refused
+}
+
+func (r *Receiver) deliver(ctx context.Context, e *event.Event) *refusal {
+	outcome, err := r.sink.Dispatch(ctx, e)
+	if err != nil {
+		return &refusal{status: http.StatusBadRequest, cause: err}
+	}
+	outcome.Log(r.log, e.ID())
+	switch {
+	case outcome.Retry == nil:
+		return nil
+	case outcome.Retry.Cause == fault.Throttled:
+		return &refusal{status: http.StatusTooManyRequests, cause: outcome.Retry, wait: outcome.Retry.RetryAfter}
+	default:
+		// Never 500, which Knative's sources do not retry.
+		return &refusal{status: http.StatusServiceUnavailable, cause: outcome.Retry, wait: outcome.Retry.RetryAfter}
+	}
+}
+
+func (r *refusal) retriable() bool {
+	return r.status == http.StatusTooManyRequests || r.status == http.StatusServiceUnavailable
+}
+
+func refuse(w http.ResponseWriter, r *refusal) {
+	if r.retriable() {
+		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(max(r.wait, time.Second).Seconds()))))
+	}
+	text := r.cause.Error()
+	http.Error(w, strings.ToValidUTF8(text[:min(len(text), maxErrorBody)], ""), r.status)
+}
