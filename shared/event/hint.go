@@ -42,6 +42,9 @@ func ParseHint(e *Event) (Hint, bool, error) {
 		if err != nil {
 			return Hint{}, false, fmt.Errorf("the event's data is not a Kubernetes object: %w", err)
 		}
+		if identity.APIVersion == "" || identity.Ref.Kind.Kind == "" {
+			return Hint{}, false, errors.New("the event names no object: its data lacks apiVersion or kind")
+		}
 		hint.Ref = identity.Ref
 	}
 	if err := hint.Ref.Validate(); err != nil {

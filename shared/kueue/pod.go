@@ -40,7 +40,7 @@ func Active(pod *object.Pod) bool {
 func LastActive(pod *object.Pod, now time.Time) time.Time {
 	failed, deleted := now, now
 	for _, c := range pod.Status.Conditions {
-		if c.Type == "ContainersReady" && c.Status == "False" && c.Reason == "PodFailed" {
+		if c.Type == "ContainersReady" && c.Status == "False" && c.Reason == "PodFailed" && !c.Since.IsZero() {
 			failed = c.Since
 		}
 	}

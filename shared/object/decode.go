@@ -1,10 +1,14 @@
 package object
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"reflect"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -51,10 +55,8 @@ func settle(obj Object, kind schema.GroupKind, err error) (Object, error) {
 		return nil, Unquoted(err)
 	}
 	head := obj.Header()
-	if head.Kind == "" || head.APIVersion == "" {
-		// The items of a typed list need not repeat their kind.
-		head.APIVersion, head.Kind = kind.Group+"/", kind.Kind
-	}
+	// The items of a typed list need not repeat their kind.
+	head.APIVersion, head.Kind = cmp.Or(head.APIVersion, kind.Group+"/"), cmp.Or(head.Kind, kind.Kind)
 	if head.GroupKind() != kind {
 		return nil, fmt.Errorf("found a %.80q where a %.80q was announced", head.GroupKind(), kind)
 	}
@@ -62,11 +64,21 @@ func settle(obj Object, kind schema.GroupKind, err error) (Object, error) {
 	return obj, nil
 }
 
-// Unquoted rewords a JSON error so that it names the field and never quotes its value.
+// Unquoted rewords a JSON error so that it names the field or the place, and never quotes a value.
 func Unquoted(err error) error {
+	if broken, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			return fmt.Errorf("the JSON is cut short: %w", io.ErrUnexpectedEOF)
+		}
+		// Not even the path is safe: after a stray quote, values are read as names.
+		return fmt.Errorf("the JSON is malformed or nested too deeply at byte %d", broken.ByteOffset+1)
+	}
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
 		if wrong.JSONPointer == "" {
 			return errors.New("expected a JSON object")
+		}
+		if wrong.GoType == reflect.TypeFor[time.Time]() {
+			return fmt.Errorf("field %.200q is not an RFC 3339 time, such as 2026-06-01T12:00:00Z", wrong.JSONPointer)
 		}
 		return fmt.Errorf("field %.200q has a value of the wrong type or form", wrong.JSONPointer)
 	}

@@ -26,7 +26,7 @@ func (p *Pod) Terminal() bool { return p.Failed() || p.Status.Phase == corev1.Po
 // Bound reports whether the pod was given a node. A deleting pod cannot get one.
 func (p *Pod) Bound() bool { return p.Spec.NodeName != "" }
 
-// FromPod reduces a whole pod.
+// FromPod reduces a whole pod. It takes over the pod's maps and slices, and prunes its annotations.
 func FromPod(whole *corev1.Pod) *Pod {
 	p := &Pod{Head: Head{APIVersion: "v1", Kind: PodKind.Kind, Meta: Meta{
 		Namespace:       whole.Namespace,

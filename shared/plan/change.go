@@ -52,10 +52,10 @@ func (c Change) Result(now time.Time) object.Object {
 		head.Deleted = now
 	}
 	if workload, ok := result.(*object.Workload); ok && c.Action == Finish {
-		others := slices.DeleteFunc(slices.Clone(workload.Status.Conditions), func(other object.Condition) bool {
+		workload.Status.Conditions = slices.DeleteFunc(slices.Clone(workload.Status.Conditions), func(other object.Condition) bool {
 			return other.Type == object.FinishedCondition
 		})
-		workload.Status.Conditions = append(others, object.Condition{
+		workload.Status.Conditions = append(workload.Status.Conditions, object.Condition{
 			Type: object.FinishedCondition, Status: "True", Reason: c.Reason, Since: now,
 		})
 	}

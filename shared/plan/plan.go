@@ -52,9 +52,9 @@ func (p *Plan) Unread(obj object.Object, err error) {
 	p.Notes = append(p.Notes, note)
 }
 
-// Recheck asks for another decision no later than at.
+// Recheck asks for another decision no later than at. The zero time asks for none.
 func (p *Plan) Recheck(at time.Time) {
-	if p.RecheckAt.IsZero() || at.Before(p.RecheckAt) {
+	if p.RecheckAt.IsZero() || !at.IsZero() && at.Before(p.RecheckAt) {
 		p.RecheckAt = at
 	}
 }

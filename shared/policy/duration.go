@@ -40,7 +40,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	if days*float64(day)+float64(remainder) >= math.MaxInt64 {
 		return 0, fmt.Errorf("%.40q is too long: the most is 290 years", text)
 	}
-	return time.Duration(days*float64(day)) + remainder, nil
+	return time.Duration(math.Round(days*float64(day))) + remainder, nil
 }
 
 // FormatDuration writes a duration in whole seconds, in a form that ParseDuration reads.

@@ -4,8 +4,11 @@ package report
 import (
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"sync"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 
@@ -52,7 +55,22 @@ func (p *Printer) Print(finding plan.Finding) {
 		return
 	}
 	line, err := json.Marshal(finding, object.JSON)
-	p.write(append(line, '\n'), err)
+	p.write(append(printableJSON(line), '\n'), err)
+}
+
+// printableJSON escapes what JSON allows raw and a terminal would act on, such as CSI and bidi overrides.
+func printableJSON(line []byte) []byte {
+	shown := make([]byte, 0, len(line)+1)
+	for _, r := range string(line) {
+		if strconv.IsPrint(r) {
+			shown = utf8.AppendRune(shown, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			shown = fmt.Appendf(shown, `\u%04x`, unit)
+		}
+	}
+	return shown
 }
 
 // Flush prints what is held back, and returns the counts so far and the first error in printing.

@@ -2,6 +2,7 @@
 package dump
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -13,60 +14,113 @@ import (
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
-var errNotObjects = errors.New(`this is not a Kubernetes object or list; save one with "kubectl get ... -o json" or "-o yaml"`)
+var (
+	errNotObjects = errors.New(`this is not a Kubernetes object or list; save one with "kubectl get ... -o json" or "-o yaml"`)
+	errMorePages  = errors.New("it ends with one page of a longer list (metadata.continue is set); save the list whole, or put all of its pages in one file")
+)
 
 // reader is one file's worth of reading.
 type reader struct {
-	text input.Text
-	emit func(object.Object)
-	// itemKind is what a typed list, such as a PodList, says its items are.
-	itemKind  schema.GroupKind
+	text      input.Text
+	emit      func(object.Object)
 	documents int
+	// kindless are items of a typed list, such as a PodList, which may name its kind after them.
+	kindless [][]byte
+	// unfinished has the kind of each list whose next page has yet to come.
+	unfinished map[string]struct{}
 }
 
 // Read passes on every object in the file. It stops at the first that it cannot
 // read, because decisions made from part of a file could be wrong.
 func Read(file io.Reader, emit func(object.Object)) error {
-	r := &reader{text: input.NewText(file), emit: emit}
+	r := &reader{text: input.NewText(file), emit: emit, unfinished: map[string]struct{}{}}
 	first, err := r.text.FirstByte()
 	switch {
 	case errors.Is(err, io.EOF):
 		err = nil
 	case err != nil:
 	case first == '{' || first == '[':
-		err = r.json(r.text)
+		err = r.json()
 	default:
 		err = r.yaml()
 	}
-	if err == nil && r.documents == 0 {
+	switch {
+	case err != nil:
+		return err
+	case r.documents == 0:
 		return errors.New("it is empty")
+	case len(r.kindless) > 0:
+		return errNotObjects
+	case len(r.unfinished) > 0:
+		return errMorePages
+	default:
+		return nil
 	}
-	return err
 }
 
-func (r *reader) object(data []byte) error {
+// item reads one member of a list.
+func (r *reader) item(data []byte) error {
 	identity, err := object.Identify(data)
 	if err != nil {
 		return err
 	}
-	kind := identity.Ref.Kind
-	if kind.Kind == "" {
-		kind = r.itemKind
-	} else if identity.APIVersion == "" {
-		return fmt.Errorf("%.200q has no apiVersion", identity.Ref)
+	if identity.Ref.Kind.Kind == "" && identity.Ref.Name != "" {
+		r.kindless = append(r.kindless, bytes.Clone(data))
+		return nil
 	}
+	return r.object(identity, data)
+}
+
+// envelope is a document without its items.
+type envelope struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Continue string `json:"continue"`
+	} `json:"metadata"`
+}
+
+func (e envelope) isList() bool { return strings.HasSuffix(e.Kind, "List") }
+
+// endList reads the items that were waiting for the list's kind.
+func (r *reader) endList(list envelope) error {
+	if delete(r.unfinished, list.Kind); list.Metadata.Continue != "" {
+		r.unfinished[list.Kind] = struct{}{}
+	}
+	waiting := r.kindless
+	r.kindless = nil
+	for _, data := range waiting {
+		identity, _ := object.Identify(data) // item has read it once
+		identity.APIVersion = list.APIVersion
+		identity.Ref.Kind = object.KindOf(list.APIVersion, strings.TrimSuffix(list.Kind, "List"))
+		if err := r.object(identity, data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) object(identity object.Identity, data []byte) error {
+	kind := identity.Ref.Kind
 	if kind.Kind == "" || identity.Ref.Name == "" {
 		return errNotObjects
 	}
+	if identity.APIVersion == "" {
+		return fmt.Errorf("%.200q has no apiVersion", identity.Ref)
+	}
 	// Skipping it as some other kind would hide it without a word.
 	for _, known := range []schema.GroupKind{object.PodKind, object.JobKind, object.WorkloadKind} {
-		if kind != known && strings.EqualFold(kind.String(), known.String()) {
-			return fmt.Errorf("kind %q must be spelt %q", kind, known)
+		if kind != known && strings.EqualFold(strings.TrimSpace(kind.Kind), known.Kind) && strings.EqualFold(strings.TrimSpace(kind.Group), known.Group) {
+			return fmt.Errorf("kind %.80q must be spelt %q", kind, known)
 		}
 	}
 	obj, err := object.Decode(kind, data)
 	if err != nil {
 		return fmt.Errorf("%.200q: %w", identity.Ref, err)
+	}
+	// Identify also takes the name beside the kind, as a reference has it.
+	if obj.Header().Name == "" {
+		return errNotObjects
 	}
 	r.emit(obj)
 	return nil

@@ -5,87 +5,116 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/epilog-k8s/epilog/shared/input"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
-// json reads any number of objects, lists and arrays of objects.
-func (r *reader) json(text io.Reader) error {
-	in := jsontext.NewDecoder(text, object.JSON)
+// json reads any number of objects, lists, and arrays of either.
+func (r *reader) json() error {
+	lines := &lineCounter{Reader: r.text}
+	in := jsontext.NewDecoder(lines, object.JSON)
 	for {
-		var err error
-		switch in.PeekKind() {
-		case '{':
-			err = r.document(in)
-		case '[':
-			err = r.items(in)
-		default:
-			if _, err = in.ReadValue(); errors.Is(err, io.EOF) {
-				return nil
-			} else if err == nil {
-				err = errNotObjects
-			}
+		err := r.value(in)
+		if broken, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+			return fmt.Errorf("line %d: %w", lines.at(in, broken.ByteOffset), object.Unquoted(broken))
 		}
-		if err != nil {
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case errors.Is(err, input.ErrTooLarge):
+			return input.ErrTooLarge
+		case err != nil:
 			return err
 		}
-		r.documents++
-		r.itemKind = schema.GroupKind{}
-		r.text.NextRecord()
 	}
+}
+
+// value returns io.EOF if there is no other.
+func (r *reader) value(in *jsontext.Decoder) error {
+	defer r.text.NextRecord()
+	if in.PeekKind() == '[' {
+		r.documents++
+		return r.each(in, func() error { return r.document(in) })
+	}
+	return r.document(in)
 }
 
 // document streams a list's items. It cannot know that it is in a list before it meets them.
 func (r *reader) document(in *jsontext.Decoder) error {
-	if _, err := in.ReadToken(); err != nil {
+	open, err := in.ReadToken()
+	if err != nil {
 		return err
 	}
+	if open.Kind() != '{' {
+		return errNotObjects
+	}
+	r.documents++
 	members := map[string]jsontext.Value{}
-	isList := false
 	for in.PeekKind() != '}' {
 		token, err := in.ReadToken()
 		if err != nil {
 			return err
 		}
 		name := token.String()
+		value := jsontext.Value("null")
 		if name == "items" && in.PeekKind() == '[' {
-			isList, r.itemKind = true, itemKindOf(members)
-			if err := r.items(in); err != nil {
-				return err
-			}
-			continue
+			err = r.each(in, func() error { return r.nextItem(in) })
+		} else {
+			value, err = in.ReadValue()
 		}
-		value, err := in.ReadValue()
 		if err != nil {
 			return err
 		}
 		members[name] = bytes.Clone(value)
 	}
-	if _, err := in.ReadToken(); err != nil || isList || members["items"].Kind() == 'n' {
+	if _, err := in.ReadToken(); err != nil {
 		return err
 	}
-	whole, err := json.Marshal(members, object.JSON)
+	return r.endDocument(members)
+}
+
+// endDocument reads what is left of a document once its items, if any, have been replaced by null.
+func (r *reader) endDocument(members map[string]jsontext.Value) error {
+	data, err := json.Marshal(members, object.JSON)
 	if err != nil {
 		return err
 	}
-	return r.object(whole)
+	if members["items"].Kind() != 'n' {
+		identity, err := object.Identify(data)
+		if err != nil {
+			return err
+		}
+		return r.object(identity, data)
+	}
+	var list envelope
+	if err := json.Unmarshal(data, &list, object.JSON); err != nil {
+		return object.Unquoted(err)
+	}
+	if list.Kind != "" && !list.isList() {
+		return fmt.Errorf(`kind %.80q has items, and is not a list; is "---" missing between documents?`, list.Kind)
+	}
+	return r.endList(list)
 }
 
-func (r *reader) items(in *jsontext.Decoder) error {
+func (r *reader) nextItem(in *jsontext.Decoder) error {
+	data, err := in.ReadValue()
+	if err != nil {
+		return err
+	}
+	return r.item(data)
+}
+
+// each reads an array, with one call of read for each member.
+func (r *reader) each(in *jsontext.Decoder, read func() error) error {
 	if _, err := in.ReadToken(); err != nil {
 		return err
 	}
 	for n := 1; in.PeekKind() != ']'; n++ {
-		item, err := in.ReadValue()
-		if err == nil {
-			err = r.object(item)
-		}
-		if err != nil {
+		if err := read(); err != nil {
 			return fmt.Errorf("item %d: %w", n, err)
 		}
 		r.text.NextRecord()
@@ -94,7 +123,20 @@ func (r *reader) items(in *jsontext.Decoder) error {
 	return err
 }
 
-func itemKindOf(list map[string]jsontext.Value) schema.GroupKind {
-	text := func(name string) string { return strings.Trim(string(list[name]), `"`) }
-	return object.KindOf(text("apiVersion"), strings.TrimSuffix(text("kind"), "List"))
+// lineCounter turns a decoder's offsets into the line numbers that an editor shows.
+type lineCounter struct {
+	io.Reader
+	breaks int
+}
+
+func (c *lineCounter) Read(into []byte) (int, error) {
+	n, err := c.Reader.Read(into)
+	c.breaks += bytes.Count(into[:n], []byte("\n"))
+	return n, err
+}
+
+func (c *lineCounter) at(in *jsontext.Decoder, offset int64) int {
+	unread := in.UnreadBuffer()
+	beyond := unread[min(max(offset-in.InputOffset(), 0), int64(len(unread))):]
+	return c.breaks - bytes.Count(beyond, []byte("\n")) + 1
 }

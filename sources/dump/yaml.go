@@ -7,19 +7,18 @@ import (
 	"io"
 	"regexp"
 
-	"sigs.k8s.io/yaml"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/epilog-k8s/epilog/shared/object"
 )
 
 var (
 	documentMark = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
 	itemsKey     = regexp.MustCompile(`^items:\s*(#.*)?\s*$`)
-)
 
-// chunk is some lines that are YAML by themselves: one item of a list, or the rest of a document.
-type chunk struct {
-	bytes.Buffer
-	line int
-}
+	errCutShort = errors.New(`the list looks cut short: "kind: List" is missing, which kubectl writes after the items`)
+)
 
 // yaml cuts kubectl's one large List into its items before parsing. A YAML
 // parser needs many times a document's size in memory, and a dump can be gigabytes.
@@ -34,77 +33,67 @@ func (r *reader) yaml() error {
 		if readErr != nil && !errors.Is(readErr, io.EOF) {
 			return fmt.Errorf("line %d: %w", number, readErr)
 		}
-		content := bytes.TrimLeft(line, " ")
+		content := bytes.TrimLeft(line, " \t")
 		indent := len(line) - len(content)
 		content = bytes.TrimSpace(content)
 		significant := len(content) > 0 && content[0] != '#'
-		startsItem := inItems && (item.Len() == 0 || indent == itemIndent) &&
+		startsItem := inItems && (item.empty() || indent == itemIndent) &&
 			(bytes.HasPrefix(content, []byte("- ")) || string(content) == "-")
 
 		var err error
 		switch {
 		case startsItem:
-			err, itemIndent = r.parse(&item), indent
+			err, itemIndent = item.drain(r.yamlItems), indent
 		case significant && indent == 0:
-			err, inItems = r.parse(&item), itemsKey.Match(line)
+			err, inItems = item.drain(r.yamlItems), itemsKey.Match(line)
 			if err == nil && documentMark.Match(line) {
-				err = r.parse(&rest)
+				err = rest.drain(r.yamlDocument)
 			}
 		}
 		if err != nil {
 			return err
 		}
 
-		into := &rest
-		if startsItem || item.Len() > 0 {
-			into = &item
-		}
-		if into.Len() == 0 {
-			into.line = number
-		}
-		if !bytes.HasPrefix(line, []byte("...")) {
-			into.Write(line)
+		switch {
+		case startsItem || !item.empty():
+			item.add(number, line)
+		case bytes.HasPrefix(line, []byte("%YAML ")), string(content) == "..." && indent == 0:
+			// These stand between documents, and are an error in a chunk of their own.
+		default:
+			rest.add(number, line)
 		}
 		if readErr != nil {
-			if err := r.parse(&item); err != nil {
+			if err := item.drain(r.yamlItems); err != nil {
 				return err
 			}
-			return r.parse(&rest)
+			return rest.drain(r.yamlDocument)
 		}
 	}
 }
 
-func (r *reader) parse(c *chunk) error {
-	if c.Len() == 0 {
-		return nil
+func (r *reader) yamlItems(data []byte) error {
+	defer r.text.NextRecord()
+	var items []jsontext.Value
+	if err := json.Unmarshal(data, &items, object.JSON); err != nil {
+		return errNotObjects
 	}
-	defer c.Reset()
-	// Strict, because objects joined without "---" would otherwise merge into the last.
-	data, err := yaml.YAMLToJSONStrict(c.Bytes())
-	switch {
-	case err != nil:
-		err = withoutValues(err)
-	case string(data) != "null":
-		err = r.json(bytes.NewReader(data))
-	}
-	if err != nil {
-		return fmt.Errorf("in the YAML that starts at line %d: %w", c.line, err)
+	for _, item := range items {
+		if err := r.item(item); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-var (
-	repeatedKey = regexp.MustCompile(`line \d+: key ".{0,80}?" already set`)
-	syntaxError = regexp.MustCompile(`^yaml: (line \d+: )?[\w :'%,<>{}\[\]-]*`)
-)
-
-// withoutValues keeps the part of a YAML error that cannot quote a secret.
-func withoutValues(err error) error {
-	if repeated := repeatedKey.FindString(err.Error()); repeated != "" {
-		return fmt.Errorf(`its %s; separate documents with "---"`, repeated)
+// yamlDocument demands a list's kind. Unlike JSON, YAML that is cut short is still YAML.
+func (r *reader) yamlDocument(data []byte) error {
+	var document struct {
+		envelope
+		Items jsontext.Value `json:"items"`
 	}
-	if syntax := syntaxError.FindString(err.Error()); syntax != "" {
-		return errors.New(syntax)
+	// What has another shape is for r.value to judge.
+	if json.Unmarshal(data, &document, object.JSON) == nil && document.Items != nil && !document.isList() {
+		return errCutShort
 	}
-	return errors.New("it has a key or value that JSON cannot express")
+	return r.value(jsontext.NewDecoder(bytes.NewBuffer(data), object.JSON))
 }

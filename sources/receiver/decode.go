@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	ce "github.com/cloudevents/sdk-go/v2/event"
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/epilog-k8s/epilog/shared/event"
@@ -65,21 +64,26 @@ func parserFor(header http.Header) (func([]byte) ([]event.Event, error), error) 
 
 func one(e event.Event, err error) ([]event.Event, error) { return []event.Event{e}, err }
 
+// batch reads one member at a time, so that an array of anything else costs nothing.
 func batch(body []byte) ([]event.Event, error) {
-	var members []jsontext.Value
-	if body = withoutBOM(body); jsontext.Value(body).Kind() != '[' {
+	in := jsontext.NewDecoder(bytes.NewBuffer(withoutBOM(body)), object.JSON)
+	if open, err := in.ReadToken(); err != nil || open.Kind() != '[' {
 		return nil, errors.New("a batch is a JSON array")
 	}
-	if err := json.Unmarshal(body, &members, object.JSON); err != nil {
-		return nil, object.Unquoted(err)
-	}
 	var events []event.Event
-	for i, member := range members {
+	for in.PeekKind() != ']' {
+		member, err := in.ReadValue()
+		if err != nil {
+			return nil, object.Unquoted(err)
+		}
 		e, err := event.FromJSON(member)
 		if err != nil {
-			return nil, fmt.Errorf("event %d of the batch: %w", i+1, err)
+			return nil, fmt.Errorf("event %d of the batch: %w", len(events)+1, err)
 		}
 		events = append(events, e)
+	}
+	if _, err := in.ReadToken(); err != nil || len(bytes.TrimSpace(in.UnreadBuffer())) > 0 {
+		return nil, errors.New("a batch is one JSON array, with nothing after it")
 	}
 	return events, nil
 }

@@ -2,6 +2,7 @@ package receiver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -26,23 +27,15 @@ func Serve(ctx context.Context, listener net.Listener, events http.Handler) erro
 	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
 
-	routes := http.NewServeMux()
-	routes.Handle("/", events)
-	routes.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
-	// Readiness ignores the API server: while it is down, a 503 from here tells senders more than no endpoint would.
-	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if ctx.Err() != nil {
-			http.Error(w, "shutting down", http.StatusServiceUnavailable)
-		}
-	})
 	server := &http.Server{
-		Handler:           routes,
+		Handler:           withProbes(ctx, events),
 		BaseContext:       func(net.Listener) context.Context { return work },
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       bodyTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaders,
 	}
+	defer server.Close() // whatever outlasts the drain
 
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
@@ -59,4 +52,18 @@ func Serve(ctx context.Context, listener net.Listener, events http.Handler) erro
 		return fmt.Errorf("drain: %w", err)
 	}
 	return nil
+}
+
+// withProbes is no ServeMux, which redirects a path such as "//": a Broker would dead-letter the event.
+func withProbes(ctx context.Context, events http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		path := request.URL.Path
+		switch {
+		case request.Method == http.MethodPost, path != "/healthz" && path != "/readyz":
+			events.ServeHTTP(w, request)
+		// Readiness ignores the API server: while it is down, a 503 from here tells senders more than no endpoint would.
+		case path == "/readyz" && ctx.Err() != nil:
+			refuse(w, &refusal{status: http.StatusServiceUnavailable, cause: errors.New("shutting down")})
+		}
+	}
 }

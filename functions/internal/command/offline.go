@@ -2,8 +2,10 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"time"
 
@@ -36,29 +38,37 @@ func (o *options) offline(ctx context.Context, files []string, progress func(rea
 	return dispatch.Config{Handlers: o.handlers, Source: saved, Serial: true, Writer: writer.Writer{Scope: scope, Now: time.Now}}, nil
 }
 
-// withFile opens a file, or stdin for "-". It returns when ctx ends, even if a read is blocked.
+// withFile returns when ctx ends, even if the file is a pipe that blocks its opening or reading.
 func (o *options) withFile(ctx context.Context, name string, read func(io.Reader) error) error {
-	file := io.NopCloser(o.In)
+	label := name
 	if name == "-" {
-		name = "standard input"
-	} else {
-		opened, err := os.Open(name)
-		if err != nil {
-			return err
-		}
-		file = opened
+		label = "standard input"
 	}
-	defer file.Close()
-
 	done := make(chan error, 1)
-	go func() { done <- read(file) }()
+	go func() { done <- o.open(name, read) }()
 	select {
 	case err := <-done:
+		if failed, ok := errors.AsType[*fs.PathError](err); ok {
+			err = failed.Err
+		}
 		if err != nil {
-			return fmt.Errorf("cannot read %s: %w", name, err)
+			return fmt.Errorf("cannot read %s: %w", label, err)
 		}
 		return nil
 	case <-ctx.Done():
-		return fmt.Errorf("stopped while reading %s", name)
+		return fmt.Errorf("stopped while reading %s", label)
 	}
+}
+
+// open hands read a file, or stdin for "-".
+func (o *options) open(name string, read func(io.Reader) error) error {
+	if name == "-" {
+		return read(o.In)
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return read(file)
 }

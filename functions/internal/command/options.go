@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,6 +30,8 @@ type options struct {
 	format   report.Format
 	// understood is set once the command line has been accepted, so that later errors are not usage errors.
 	understood bool
+	// drains is set by a command that has work to finish after it is told to stop.
+	drains atomic.Bool
 }
 
 // attach gives a command the shared flags, and checks them and its own before it runs.
@@ -37,6 +40,7 @@ func (o *options) attach(command *cobra.Command, check func() error) {
 	flags.StringSliceVar(&o.handlerNames, "handlers", nil, "The `handlers` to run (default: "+strings.Join(names(defaultHandlers(o.Policy)), ",")+")")
 	flags.StringVarP(&o.output, "output", "o", string(report.Table), "The `format` of findings: table, or json for one object a line")
 	o.AddFlags(flags)
+	command.ValidArgsFunction = cobra.NoFileCompletions
 	complete(command, "output", string(report.Table), string(report.JSON))
 	complete(command, "handlers", names(allHandlers(o.Policy))...)
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -29,14 +30,42 @@ type Streams struct {
 	Out, Err io.Writer
 }
 
-// Execute runs the command line and returns its exit status.
+// How long a command may take to stop once told to.
+const (
+	stopWithin  = 5 * time.Second
+	drainWithin = 28 * time.Second // for serve, which finishes its requests
+)
+
+// Execute runs the command line and returns its exit status. Once ctx ends it
+// returns even if the command is stuck, as on a full pipe or in a credential plugin.
 func Execute(ctx context.Context, args []string, streams Streams) int {
 	o := &options{Streams: streams}
+	status := make(chan int, 1)
+	go func() { status <- o.execute(ctx, args) }()
+	select {
+	case code := <-status:
+		return code
+	case <-ctx.Done():
+	}
+
+	patience := stopWithin
+	if o.drains.Load() {
+		patience = drainWithin
+	}
+	select {
+	case code := <-status:
+		return code
+	case <-time.After(patience):
+		return exitFailure // without a word, since stderr may be what is stuck
+	}
+}
+
+func (o *options) execute(ctx context.Context, args []string) int {
 	root := newRoot(o)
-	root.SetArgs(args)
-	root.SetIn(streams.In)
-	root.SetOut(streams.Out)
-	root.SetErr(streams.Err)
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
+	root.SetIn(o.In)
+	root.SetOut(o.Out)
+	root.SetErr(o.Err)
 
 	command, err := root.ExecuteContextC(ctx)
 	switch {
@@ -45,10 +74,10 @@ func Execute(ctx context.Context, args []string, streams Streams) int {
 	case errors.Is(err, errReported):
 		return exitFailure
 	case o.understood:
-		fmt.Fprintf(streams.Err, "epilog: %s\n", oneLine(err))
+		fmt.Fprintf(o.Err, "epilog: %s\n", oneLine(err))
 		return exitFailure
 	default:
-		fmt.Fprintf(streams.Err, "epilog: %s (see %q)\n", oneLine(err), command.CommandPath()+" --help")
+		fmt.Fprintf(o.Err, "epilog: %s (see %q)\n", oneLine(err), command.CommandPath()+" --help")
 		return exitUsage
 	}
 }

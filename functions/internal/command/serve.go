@@ -43,6 +43,7 @@ GET /healthz and /readyz answer probes. On SIGTERM, requests in flight finish.`,
 				}
 			}()
 			config.Report = report.NewLivePrinter(o.Out, o.format).Print
+			o.drains.Store(true)
 			return receiver.Serve(ctx, listener, receiver.New(dispatch.New(config), log))
 		},
 	}

@@ -41,15 +41,24 @@ The exit status is 1 if input was unreadable, a read failed or a write was refus
   # Look at a cluster that you cannot reach
   kubectl get pods,jobs,workloads -A -o json > dump.json
   epilog sweep -f dump.json -o json`,
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("unexpected argument %.80q: name a file with -f, or a namespace with -n", args[0])
+			}
+			return nil
+		},
 		RunE: func(command *cobra.Command, _ []string) error { return s.run(command.Context()) },
 	}
 	command.Flags().StringArrayVarP(&s.files, "filename", "f", nil, "Read this `file` of saved JSON or YAML in place of a cluster; - is stdin; can be repeated")
 	o.attach(command, func() error {
-		if s.files != nil && s.Apply {
+		switch {
+		case s.files != nil && s.Apply:
 			return errors.New("--apply cannot be used with -f: changes are made only from live reads")
+		case slices.Contains(s.files, ""):
+			return errors.New("-f is empty: name a file, or - for stdin")
+		default:
+			return nil
 		}
-		return nil
 	})
 	return command
 }
@@ -58,7 +67,7 @@ func (s *sweep) run(ctx context.Context) error {
 	progress := report.NewProgress(s.Err)
 	printer := report.NewPrinter(progress.Above(s.Out), s.format)
 	s.doing.Store(new("Starting"))
-	stopProgress := progress.Show(func() string { return fmt.Sprintf("%s: %s", *s.doing.Load(), printer.Tally()) })
+	stopProgress := progress.Show(func() string { return progressLine(*s.doing.Load(), printer.Tally()) })
 
 	config, err := s.source(ctx)
 	if err != nil {
@@ -86,6 +95,14 @@ func (s *sweep) run(ctx context.Context) error {
 	default:
 		return nil
 	}
+}
+
+// progressLine leaves out an empty tally, because "nothing to do" is not yet known.
+func progressLine(doing string, tally report.Tally) string {
+	if tally == (report.Tally{}) {
+		return doing
+	}
+	return doing + ": " + tally.String()
 }
 
 func (s *sweep) source(ctx context.Context) (dispatch.Config, error) {

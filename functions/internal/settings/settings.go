@@ -22,7 +22,7 @@ type Settings struct {
 
 // AddFlags declares the flags and sets the defaults.
 func (s *Settings) AddFlags(flags *pflag.FlagSet) {
-	s.Connection.addFlags(flags)
+	s.addFlags(flags)
 	flags.BoolVar(&s.Apply, "apply", false, "Make the changes. Without it, nothing is written")
 	flags.Func("retention", "Delete Workloads this long after they finish: a `duration` such as 12h or 7d, or 0s for at once (default: keep them)",
 		func(text string) error {
@@ -67,6 +67,9 @@ func FromEnvironment(flags *pflag.FlagSet) error {
 			return
 		}
 		if err := flag.Value.Set(value); err != nil {
+			if flag.Value.Type() == "bool" {
+				err = fmt.Errorf("%.40q is not true or false", value)
+			}
 			errs = append(errs, fmt.Errorf("%s: %w", Variable(flag.Name), err))
 		}
 	})
