@@ -30,6 +30,7 @@ type Client struct {
 	rest      *rest.RESTClient
 	host      string
 	resources resourceCache
+	now       func() time.Time
 }
 
 // New returns a client. It makes no request.
@@ -50,7 +51,7 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
 	}
-	return &Client{rest: client, host: config.Host}, nil
+	return &Client{rest: client, host: config.Host, now: time.Now}, nil
 }
 
 // Host returns the API server's address.

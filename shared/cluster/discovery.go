@@ -81,17 +81,17 @@ func (c *Client) resource(ctx context.Context, kind schema.GroupKind) (resource,
 	c.resources.mu.Lock()
 	entry := c.resources.entries[kind]
 	c.resources.mu.Unlock()
-	if time.Now().Before(entry.expires) {
+	if c.now().Before(entry.expires) {
 		return entry.resource, entry.err
 	}
 
 	found, err := c.discover(ctx, kind)
 	switch {
 	case err == nil:
-		c.remember(kind, discovered{resource: found, expires: time.Now().Add(servedFor)})
+		c.remember(kind, discovered{resource: found, expires: c.now().Add(servedFor)})
 	case fault.Is(err, fault.NotServed):
 		err = notServed(kind)
-		c.remember(kind, discovered{err: err, expires: time.Now().Add(notServedFor)})
+		c.remember(kind, discovered{err: err, expires: c.now().Add(notServedFor)})
 	}
 	return found, err
 }
@@ -132,7 +132,8 @@ func (c *Client) discover(ctx context.Context, kind schema.GroupKind) (resource,
 	for _, version := range versions {
 		groupVersion := schema.GroupVersion{Group: kind.Group, Version: version}
 		var list metav1.APIResourceList
-		if err := c.getJSON(ctx, apiPath(groupVersion), &list); err != nil {
+		// While a CRD changes, its group may still list a version that is gone.
+		if err := c.getJSON(ctx, apiPath(groupVersion), &list); err != nil && !fault.Is(err, fault.NotServed) {
 			return resource{}, err
 		}
 		for _, api := range list.APIResources {

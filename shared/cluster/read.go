@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"strconv"
 
@@ -73,8 +75,12 @@ func (c *Client) page(ctx context.Context, kind schema.GroupKind, namespace, sel
 func podPage(ctx context.Context, request *rest.Request) (view.Page, error) {
 	var list corev1.PodList
 	request.SetHeader("Accept", runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON)
-	if err := do(ctx, request).Into(&list); err != nil {
+	result := do(ctx, request)
+	if err := result.Error(); err != nil {
 		return view.Page{}, err
+	}
+	if err := result.Into(&list); err != nil {
+		return view.Page{}, unreadable(errors.New("it is not a list of pods")) // the decoder's words may quote one
 	}
 	page := view.Page{Objects: make([]object.Object, len(list.Items)), Next: list.Continue}
 	for i := range list.Items {
@@ -101,8 +107,23 @@ func jsonPage(ctx context.Context, kind schema.GroupKind, request *rest.Request)
 		*obj, err = object.DecodeNext(kind, in)
 		return err
 	})
-	if err := json.UnmarshalRead(body, &list, object.JSON, json.WithUnmarshalers(item)); err != nil {
-		return view.Page{}, unreadable(object.Unquoted(err))
+	page := &download{Reader: body}
+	if err := json.UnmarshalRead(page, &list, object.JSON, json.WithUnmarshalers(item)); err != nil {
+		return view.Page{}, cmp.Or(page.broken, unreadable(object.Unquoted(err)))
 	}
 	return view.Page{Objects: list.Items, Next: list.Metadata.Continue}, nil
+}
+
+// download tells a connection that broke, which is worth another try, from an answer that makes no sense.
+type download struct {
+	io.Reader
+	broken error
+}
+
+func (d *download) Read(into []byte) (int, error) {
+	n, err := d.Reader.Read(into)
+	if !errors.Is(err, io.EOF) {
+		d.broken = err
+	}
+	return n, err
 }

@@ -50,7 +50,7 @@ func (v *liveView) Find(ctx context.Context, index *view.Index, namespace, key s
 func (v *liveView) listing(ctx context.Context, q query) *listing {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	now := time.Now()
+	now := v.now()
 	maps.DeleteFunc(v.listings, func(_ query, l *listing) bool { return !l.expires.IsZero() && now.After(l.expires) })
 	if shared := v.listings[q]; shared != nil {
 		return shared
@@ -60,7 +60,7 @@ func (v *liveView) listing(ctx context.Context, q query) *listing {
 		defer func() {
 			v.mu.Lock()
 			defer v.mu.Unlock()
-			fresh.expires = time.Now().Add(sharedFor)
+			fresh.expires = v.now().Add(sharedFor)
 		}()
 		return v.listByKey(ctx, q)
 	})

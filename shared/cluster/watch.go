@@ -73,7 +73,7 @@ func (c *Client) Watch(ctx context.Context, feed *Feed, notify func(Notification
 		Param("timeoutSeconds", strconv.Itoa(int(watchFor.Seconds())))
 	body, err := request.MaxRetries(0).Stream(ctx)
 	if err != nil {
-		return c.noting(feed.Kind, fault.FromAPI(err))
+		return c.noting(feed.Kind, watchFault(err))
 	}
 	defer body.Close()
 
@@ -106,9 +106,13 @@ func watchError(status []byte) error {
 	if err := json.Unmarshal(status, &failure.ErrStatus); err != nil {
 		return unreadable(err)
 	}
+	return watchFault(&failure)
+}
+
+func watchFault(err error) error {
 	// A cluster restored from a backup may be behind the revision that was asked for.
-	if apierrors.HasStatusCause(&failure, "ResourceVersionTooLarge") {
+	if apierrors.HasStatusCause(err, "ResourceVersionTooLarge") {
 		return fault.New(fault.Expired, "the API server has not reached that revision")
 	}
-	return fault.FromAPI(&failure)
+	return fault.FromAPI(err)
 }
