@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/epilog-k8s/epilog/test/fixture"
+	"github.com/epilog-k8s/epilog/test/stage"
+)
+
+const (
+	day           = 24 * time.Hour
+	retention     = 7 * day
+	retentionFlag = "--retention 7d"
+
+	// topicLabel lets kubectl show one situation at a time.
+	topicLabel = "demo"
+)
+
+// A situation is one way to be stuck, beside look-alikes that are not.
+type situation struct {
+	// topic is the label's value, and the name of the file of columns.
+	topic, resource string
+	before, after   string
+
+	// stuck are the objects that epilog must mend, and mended tells whether it has.
+	stuck  []fixture.Builder
+	mended fate
+	// owners and others must be left alone. Creation goes in the order owners, stuck, others.
+	owners, others []fixture.Builder
+
+	twist twist
+}
+
+// A twist is a change, made while epilog runs, that gives it one more object to mend.
+type twist struct {
+	narration string
+	happen    func(context.Context, *stage.Stage) error
+	// edits is the existing object that happen writes to, if any, and subject is what epilog must then mend.
+	edits, subject fixture.Builder
+}
+
+func situations() []situation {
+	return []situation{failedPods(), replacedSlices(), expiredRecords()}
+}
+
+func (s situation) kubectl(namespace string) string {
+	return fmt.Sprintf("kubectl get %s -n %s -l %s=%s -o custom-columns-file=test/demo/columns/%[4]s", s.resource, namespace, topicLabel, s.topic)
+}
+
+func failedPods() situation {
+	const topic = "pods"
+	member := func(group, name string) *fixture.PodBuilder {
+		return fixture.Pod(name).Group(group, 2).Label(topicLabel, topic)
+	}
+	train0, train1 := member("train", "train-0"), member("train", "train-1").Failed()
+	tune0, tune1 := member("tune", "tune-0"), member("tune", "tune-1").Failed()
+	return situation{
+		topic: topic, resource: "pods",
+		before: "1. Pod train-1 failed and has been replaced, yet Kueue's finalizer still pins it.\n" +
+			"   tune-1 looks the same, but has no replacement, so its group still needs it.",
+		after: "1. Both failed pods are free to go. The running ones keep their finalizer.",
+		stuck: []fixture.Builder{train1}, mended: released,
+		others: []fixture.Builder{
+			train0, member("train", "train-1-retry"), tune0, tune1,
+			fixture.GroupWorkload("train", 2).OwnedBy(train0, train1),
+			fixture.GroupWorkload("tune", 2).OwnedBy(tune0, tune1),
+		},
+		twist: twist{
+			narration: "A replacement for tune-1 is created.",
+			happen: func(ctx context.Context, s *stage.Stage) error {
+				return s.Create(ctx, member("tune", "tune-1-retry").Gated())
+			},
+			subject: tune1,
+		},
+	}
+}
+
+func replacedSlices() situation {
+	const topic = "slices"
+	slice := func(job fixture.Builder, name string, pods int32) *fixture.WorkloadBuilder {
+		return fixture.Slice(name, job).PodSet(fixture.Role, pods).Label(topicLabel, topic)
+	}
+	render, encode := fixture.Job("render"), fixture.Job("encode")
+	encode1, encode2 := slice(encode, "encode-1", 3).Reserved(), slice(encode, "encode-2", 6).Replaces("encode-1")
+	return situation{
+		topic: topic, resource: "workloads",
+		before: "2. Job render grew from 2 pods to 4, but its old slice never finished, so it holds 6 CPUs.\n" +
+			"   Job encode is growing too, but its new slice has no quota yet, so the old one must stay.",
+		after:  "2. Both old slices are Finished, which is how a Workload gives its quota back.",
+		owners: []fixture.Builder{render, encode},
+		stuck:  []fixture.Builder{slice(render, "render-1", 2).Reserved()}, mended: finished,
+		others: []fixture.Builder{slice(render, "render-2", 4).Replaces("render-1").Reserved(), encode1, encode2},
+		twist: twist{
+			narration: "encode-2 is given its quota.",
+			happen: func(ctx context.Context, s *stage.Stage) error {
+				pending := client.MergeFrom(encode2.In(s.Namespace).Workload.DeepCopy())
+				return s.Client.Status().Patch(ctx, encode2.Reserved().Workload, pending)
+			},
+			edits: encode2, subject: encode1,
+		},
+	}
+}
+
+func expiredRecords() situation {
+	const topic = "records"
+	record := func(name string) *fixture.WorkloadBuilder {
+		return fixture.Workload(name).Reserved().Label(topicLabel, topic)
+	}
+	ago := func(d time.Duration) time.Time { return time.Now().Add(-d) }
+	due := record("nearly-a-week-ago")
+	return situation{
+		topic: topic, resource: "workloads",
+		before: "3. Finished Workloads are to be kept for a week. Two are older, and hold a finalizer that\n" +
+			"   would make a plain delete hang. One finished yesterday, and one is still running.",
+		after: "3. The expired Workloads are really gone, finalizer and all.",
+		stuck: []fixture.Builder{
+			record("last-month").FinishedAt("Succeeded", ago(30*day)),
+			record("nine-days-ago").FinishedAt("Failed", ago(9*day)),
+		},
+		mended: gone,
+		others: []fixture.Builder{record("yesterday").FinishedAt("Succeeded", ago(day)), record("still-running")},
+		twist: twist{
+			narration: "A Workload turns up with two seconds of its week left. epilog waits them out.",
+			happen: func(ctx context.Context, s *stage.Stage) error {
+				return s.Create(ctx, due.FinishedAt("Succeeded", ago(retention-2*time.Second)))
+			},
+			subject: due,
+		},
+	}
+}
