@@ -1,0 +1,97 @@
+// Bench measures the real epilog binary, and prints each figure beside its target.
+//
+// To add a measurement, write a file with its function and name it in measurements.
+// A missed target is a result, not an error; a measurement whose work was not done is one.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/epilog-k8s/epilog/test/controlplane"
+)
+
+type measurement struct {
+	name string
+	take func(context.Context, *lab) error
+}
+
+var measurements = []measurement{
+	{"irrelevant", measureIrrelevant},
+	{"latency", measureLatency},
+	{"memory", measureMemory},
+	{"collect", measureCollect},
+}
+
+func main() {
+	only := new(regexp.Regexp)
+	flag.TextVar(only, "only", regexp.MustCompile(""), "Take only the measurements whose names match this `regexp`")
+	scale := flag.Float64("scale", 1, "Multiply all counts by this `factor`")
+	peer := flag.String("peer", "", "Be the receiver of this `name`; the benchmark starts these itself")
+	flag.Parse()
+
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	var err error
+	if *peer != "" {
+		err = bePeer(ctx, *peer)
+	} else {
+		err = run(ctx, only, *scale)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, only *regexp.Regexp, scale float64) error {
+	if !(scale > 0) {
+		return errors.New("-scale must be more than 0")
+	}
+	chosen, err := choose(only)
+	if err != nil {
+		return err
+	}
+	epilog, err := controlplane.Build(ctx, "./functions/epilog")
+	if err != nil {
+		return err
+	}
+	setting, err := describeSetting(ctx, epilog, scale)
+	if err != nil {
+		return err
+	}
+
+	var rows []row
+	var errs []error
+	for _, m := range chosen {
+		l := &lab{measurement: m.name, epilogPath: epilog, scale: scale}
+		if err := l.take(ctx, m); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", m.name, err))
+		}
+		rows = append(rows, l.rows...)
+		if ctx.Err() != nil {
+			errs = []error{errors.New("interrupted")}
+			break
+		}
+	}
+	return errors.Join(append(errs, printTable(os.Stdout, rows, setting))...)
+}
+
+func choose(only *regexp.Regexp) ([]measurement, error) {
+	var names []string
+	chosen := slices.DeleteFunc(slices.Clone(measurements), func(m measurement) bool {
+		names = append(names, m.name)
+		return !only.MatchString(m.name)
+	})
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("-only %q matches none of %s", only, strings.Join(names, ", "))
+	}
+	return chosen, nil
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/epilog-k8s/epilog/shared/report"
+	"github.com/epilog-k8s/epilog/test/controlplane"
+)
+
+// measureMemory previews a sweep of few Workloads and of many, live and from a file.
+func measureMemory(ctx context.Context, l *lab) error {
+	return l.onFreshCluster(ctx, func(s site) error {
+		staged := 0
+		for _, n := range []int{l.scaled(2_000), l.scaled(20_000)} {
+			workloads, err := l.stageWorkloads(ctx, s, staged, n, finishedWorkload)
+			if err != nil {
+				return err
+			}
+			staged = n
+			if err := previewEachWay(ctx, l, s, n, workloads); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func previewEachWay(ctx context.Context, l *lab, s site, n int, workloads string) error {
+	dump, err := saveWorkloads(ctx, l, s)
+	if err != nil {
+		return err
+	}
+	for _, way := range []struct {
+		what string
+		args []string
+		want report.Tally
+	}{
+		{"sweep -A, %s, retained", []string{"-A", retaining}, report.Tally{}},
+		{"sweep -A, %s, expired", []string{"-A", expiring}, report.Tally{Planned: n}},
+		{"sweep -f, %s, retained", []string{"-f", dump, retaining}, report.Tally{}},
+		{"sweep -f, %s, expired", []string{"-f", dump, expiring}, report.Tally{Planned: n}},
+	} {
+		cost, err := l.sweep(ctx, s, way.want, way.args...)
+		if err != nil {
+			return err
+		}
+		what := fmt.Sprintf(way.what, workloads)
+		l.record(what+": peak RSS", figure{cost.peakMiB, mebibytes}, under(60))
+		l.record(what+": wall time", figure{cost.wall.Seconds(), seconds}, noTarget)
+	}
+	return nil
+}
+
+// saveWorkloads has the real kubectl write them, which indents and drops managedFields.
+func saveWorkloads(ctx context.Context, l *lab, s site) (path string, err error) {
+	kubectl, err := controlplane.Tool(ctx, "kubectl")
+	if err != nil {
+		return "", err
+	}
+	dump, err := os.Create(filepath.Join(l.dir, "dump.json"))
+	if err != nil {
+		return "", err
+	}
+	defer dump.Close()
+
+	get := l.command(ctx, s.Kubeconfig, kubectl, "get", "workloads", "-A", "-o", "json")
+	get.Stdout, get.Stderr = dump, os.Stderr
+	if err := get.Run(); err != nil {
+		return "", fmt.Errorf("%s: %w", get, err)
+	}
+	return dump.Name(), nil
+}

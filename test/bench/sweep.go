@@ -1,0 +1,31 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/epilog-k8s/epilog/shared/report"
+)
+
+// cost is what one process took, from its start to its exit.
+type cost struct {
+	wall    time.Duration
+	peakMiB float64
+}
+
+// sweep runs `epilog sweep`, which must end with the given tally.
+func (l *lab) sweep(ctx context.Context, s site, want report.Tally, args ...string) (cost, error) {
+	began := time.Now()
+	epilog, err := l.start(l.epilog(ctx, s.Kubeconfig, append([]string{"sweep"}, args...)...))
+	if err != nil {
+		return cost{}, err
+	}
+	peak, err := epilog.peakMiB()
+	wall := time.Since(began)
+	if err == nil && !strings.Contains(epilog.output(), ": "+want.String()+".\n") {
+		err = epilog.failed(fmt.Errorf("the tally is not %q", want))
+	}
+	return cost{wall: wall, peakMiB: peak}, err
+}
