@@ -107,7 +107,7 @@ func raceWithPeers(ctx context.Context, l *lab, epilog *receiver, events []wire,
 // stageHealthyPod returns a running member of a group as the server holds it, and its size.
 func stageHealthyPod(ctx context.Context, s site) (*corev1.Pod, string, error) {
 	built := fixture.Pod("train-0000").Group("train", 2)
-	addOptions(&built.Pod.Spec.Containers[0])
+	addOptions(&built.Pod.Spec.Containers[0], 7) // 3.6 KB in all.
 	if err := s.Create(ctx, built); err != nil {
 		return nil, "", err
 	}
@@ -138,12 +138,4 @@ func updatesLike(ctx context.Context, model *corev1.Pod, n int) ([]wire, error) 
 		}
 	}
 	return events, nil
-}
-
-// addOptions gives a container the command and environment of a real one, which bring the pod to 3.6 KB.
-func addOptions(container *corev1.Container) {
-	container.Command = []string{"python", "train.py", "--epochs=3"}
-	for i := range 7 {
-		container.Env = append(container.Env, corev1.EnvVar{Name: fmt.Sprintf("OPTION_%d", i), Value: fmt.Sprintf("value-%d", i)})
-	}
 }

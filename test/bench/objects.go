@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 
@@ -18,7 +20,17 @@ const (
 // finishedWorkload builds what a Job leaves behind, about 3 KB once the server has added managedFields.
 func finishedWorkload(i int) *fixture.WorkloadBuilder {
 	job := fixture.Job(fmt.Sprintf("train-%06d", i))
-	return fixture.Workload("job-"+job.Job.Name).For(job).Reserved().FinishedAt("Succeeded", time.Now().Add(-finishedFor))
+	w := fixture.Workload("job-"+job.Job.Name).For(job).Reserved().FinishedAt("Succeeded", time.Now().Add(-finishedFor))
+	addOptions(&w.Workload.Spec.PodSets[0].Template.Spec.Containers[0], 3)
+	return w
+}
+
+// addOptions gives a container the command and environment of a real one.
+func addOptions(container *corev1.Container, n int) {
+	container.Command = []string{"python", "train.py", "--epochs=3"}
+	for i := range n {
+		container.Env = append(container.Env, corev1.EnvVar{Name: fmt.Sprintf("OPTION_%d", i), Value: fmt.Sprintf("value-%d", i)})
+	}
 }
 
 // served returns a staged object's JSON, managedFields and all.
