@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/dispatch"
@@ -22,6 +23,8 @@ func (o *options) offline(ctx context.Context, files []string, progress func(rea
 	if err != nil {
 		return dispatch.Config{}, err
 	}
+	// Nearly all of the heap is the saved objects, which the default would let garbage double.
+	debug.SetGCPercent(40)
 	saved, read := snapshot.New(), 0
 	for _, name := range files {
 		err := o.withFile(ctx, name, func(file io.Reader) error {
