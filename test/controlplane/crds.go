@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -72,6 +73,9 @@ func (c *Cluster) InstallKueueCRDs(ctx context.Context, api WorkloadAPI) error {
 // Stop Kueue first.
 func (c *Cluster) RemoveKueueCRDs(ctx context.Context) error {
 	api := c.workloadAPI()
+	if api == NoKueue {
+		return nil
+	}
 	crds, err := kueueCRDs(ctx, api)
 	if err != nil {
 		return err
@@ -79,23 +83,34 @@ func (c *Cluster) RemoveKueueCRDs(ctx context.Context) error {
 	if err := c.unregisterKueueWebhooks(ctx); err != nil {
 		return err
 	}
-	var removals []check
+	var removals errgroup.Group
 	for _, crd := range crds {
-		if err := c.Client.Delete(ctx, crd); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("delete CRD %s: %w", crd.Name, err)
-		}
-		removals = append(removals, func(ctx context.Context) error {
-			if err := c.Client.Get(ctx, client.ObjectKeyFromObject(crd), crd); err != nil {
-				return client.IgnoreNotFound(err)
-			}
-			err := c.dropFinalizers(ctx, api.stored().WithKind(crd.Spec.Names.ListKind))
-			return errors.Join(fmt.Errorf("CRD %s remains", crd.Name), err)
-		})
+		removals.Go(func() error { return c.removeCRD(ctx, crd, api.stored()) })
 	}
-	if err := eventually(ctx, all(removals...)); err != nil {
+	if err := removals.Wait(); err != nil {
 		return fmt.Errorf("remove Kueue's CRDs: %w", err)
 	}
 	return c.awaitWorkloadAPI(ctx, NoKueue)
+}
+
+func (c *Cluster) removeCRD(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, stored schema.GroupVersion) error {
+	release := func(ctx context.Context) error {
+		return c.dropFinalizers(ctx, stored.WithKind(crd.Spec.Names.ListKind))
+	}
+	// Listing also starts the kind's storage. If the API server's own clean-up is
+	// the first to need that, it fails, and may not try again for minutes.
+	if err := eventually(ctx, release); err != nil {
+		return err
+	}
+	if err := c.Client.Delete(ctx, crd); err != nil {
+		return fmt.Errorf("delete CRD %s: %w", crd.Name, err)
+	}
+	return eventually(ctx, func(ctx context.Context) error {
+		if err := c.Client.Get(ctx, client.ObjectKeyFromObject(crd), crd); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		return errors.Join(fmt.Errorf("CRD %s remains", crd.Name), release(ctx))
+	})
 }
 
 func (c *Cluster) dropFinalizers(ctx context.Context, listKind schema.GroupVersionKind) error {

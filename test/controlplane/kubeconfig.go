@@ -12,9 +12,13 @@ import (
 // what RBAC allows. The empty user is the administrator. The file lasts until the
 // cluster stops.
 func (c *Cluster) KubeconfigFor(user string, groups ...string) (path string, err error) {
+	return c.writeKubeconfig(c.Config.Host, user, groups...)
+}
+
+func (c *Cluster) writeKubeconfig(server, user string, groups ...string) (path string, err error) {
 	const name = "epilog"
 	config := clientcmdapi.NewConfig()
-	config.Clusters[name] = &clientcmdapi.Cluster{Server: c.Config.Host, CertificateAuthorityData: c.Config.CAData}
+	config.Clusters[name] = &clientcmdapi.Cluster{Server: server, CertificateAuthorityData: c.Config.CAData}
 	config.AuthInfos[name] = &clientcmdapi.AuthInfo{Token: c.Config.BearerToken, Impersonate: user, ImpersonateGroups: groups}
 	config.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
 	config.CurrentContext = name

@@ -38,3 +38,9 @@ func freePort() (port int, err error) {
 func address(port int) string {
 	return net.JoinHostPort(loopback, strconv.Itoa(port))
 }
+
+// ClosedURL returns the URL of a loopback port on which nothing listens.
+func ClosedURL() (string, error) {
+	port, err := freePort()
+	return "https://" + address(port), err
+}

@@ -117,10 +117,48 @@ func (c *Cluster) unregisterKueueWebhooks(ctx context.Context) error {
 	)
 }
 
+// WithoutKueueWebhooks lets a test arrange objects while Kueue is down: its admission
+// webhooks are unregistered during arrange, and refuse everything again afterwards.
+func (c *Cluster) WithoutKueueWebhooks(ctx context.Context, arrange func()) error {
+	if err := c.unregisterKueueWebhooks(ctx); err != nil {
+		return err
+	}
+	admitted := func(ctx context.Context) error { return c.Client.Create(ctx, probeJob(), client.DryRunAll) }
+	if err := eventually(ctx, admitted); err != nil {
+		return err
+	}
+	arrange()
+
+	closedPort, err := freePort()
+	if err != nil {
+		return err
+	}
+	if err := c.registerAdmission(ctx, closedPort); err != nil {
+		return err
+	}
+	// Validating webhooks come into force in order, so Kueue's are once a later one is.
+	undo, err := c.DeadWebhook(ctx, "later.epilog.test", corev1.Resource("configmaps"), kueueNamespace)
+	if err != nil {
+		return err
+	}
+	return undo()
+}
+
 // kueueWebhooksAnswer passes when a dry run of a queued Job comes back suspended,
 // which takes a round trip from the API server to Kueue.
 func (c *Cluster) kueueWebhooksAnswer(ctx context.Context) error {
-	job := &batchv1.Job{
+	job := probeJob()
+	if err := c.Client.Create(ctx, job, client.DryRunAll); err != nil {
+		return err
+	}
+	if !ptr.Deref(job.Spec.Suspend, false) {
+		return errors.New("the API server does not call Kueue's webhooks")
+	}
+	return nil
+}
+
+func probeJob() *batchv1.Job {
+	return &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:    metav1.NamespaceDefault,
 			GenerateName: "probe-",
@@ -131,11 +169,4 @@ func (c *Cluster) kueueWebhooksAnswer(ctx context.Context) error {
 			Containers:    []corev1.Container{{Name: "probe", Image: "probe"}},
 		}}},
 	}
-	if err := c.Client.Create(ctx, job, client.DryRunAll); err != nil {
-		return err
-	}
-	if !ptr.Deref(job.Spec.Suspend, false) {
-		return errors.New("the API server does not call Kueue's webhooks")
-	}
-	return nil
 }
