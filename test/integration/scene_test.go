@@ -1,0 +1,165 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/test/controlplane"
+	"github.com/epilog-k8s/epilog/test/fixture"
+	"github.com/epilog-k8s/epilog/test/product"
+	"github.com/epilog-k8s/epilog/test/stage"
+)
+
+var workloads = schema.GroupResource{Group: object.WorkloadKind.Group, Resource: "workloads"}
+
+// scene is a test's namespace, and the tap through which its epilog reaches the cluster.
+type scene struct {
+	*stage.Stage
+	t       *testing.T
+	cluster *controlplane.Cluster
+	tap     *controlplane.Tap
+}
+
+// newScene starts a parallel test on the common cluster.
+func newScene(t *testing.T) *scene {
+	t.Helper()
+	t.Parallel()
+	return sceneOn(t, commonCluster(t))
+}
+
+func sceneOn(t *testing.T, cluster *controlplane.Cluster) *scene {
+	t.Helper()
+	namespace, err := stage.New(t.Context(), cluster.Client, "test-"+rand.String(8))
+	require.NoError(t, err)
+	tap, err := cluster.Tap()
+	require.NoError(t, err)
+	t.Cleanup(tap.Close)
+	return &scene{Stage: namespace, t: t, cluster: cluster, tap: tap}
+}
+
+func (s *scene) start(command string, flags ...string) *product.Process {
+	s.t.Helper()
+	return product.Start(s.t, append([]string{command}, s.aimed(flags)...)...)
+}
+
+func (s *scene) sweep(flags ...string) *product.Process {
+	s.t.Helper()
+	epilog := s.start("sweep", flags...)
+	epilog.Wait()
+	return epilog
+}
+
+// run returns once epilog is sure to see every later change.
+func (s *scene) run(flags ...string) *product.Process {
+	s.t.Helper()
+	epilog := s.start("run", flags...)
+	epilog.AwaitLog("msg=watching")
+	return epilog
+}
+
+func (s *scene) serve(flags ...string) *product.Server {
+	s.t.Helper()
+	return product.Serve(s.t, s.aimed(flags)...)
+}
+
+func (s *scene) aimed(flags []string) []string {
+	return append([]string{"--kubeconfig", s.tap.Kubeconfig, "-n", s.Namespace, "-o", "json"}, flags...)
+}
+
+// hold keeps back epilog's next request of that method about the named object.
+func (s *scene) hold(method, name string) *controlplane.Hold {
+	return s.tap.Hold(func(r *http.Request) bool {
+		return r.Method == method && path.Base(strings.TrimSuffix(r.URL.Path, "/status")) == name
+	})
+}
+
+func (s *scene) create(builders ...fixture.Builder) {
+	s.t.Helper()
+	require.NoError(s.t, s.Create(s.t.Context(), builders...))
+}
+
+func (s *scene) get(b fixture.Builder) *unstructured.Unstructured {
+	s.t.Helper()
+	obj, err := s.Get(s.t.Context(), b)
+	require.NoError(s.t, err)
+	return obj
+}
+
+func (s *scene) gone(b fixture.Builder) bool {
+	s.t.Helper()
+	_, err := s.Get(s.t.Context(), b)
+	require.NoError(s.t, client.IgnoreNotFound(err))
+	return apierrors.IsNotFound(err)
+}
+
+// versions returns the resourceVersion of each object, which any write changes.
+func (s *scene) versions(builders ...fixture.Builder) map[string]string {
+	s.t.Helper()
+	versions := map[string]string{}
+	for _, b := range builders {
+		obj := s.get(b)
+		versions[obj.GetKind()+"/"+obj.GetName()] = obj.GetResourceVersion()
+	}
+	return versions
+}
+
+func (s *scene) patch(b fixture.Builder, mergePatch string) error {
+	obj, err := s.Get(s.t.Context(), b)
+	if err != nil {
+		return err
+	}
+	return s.Client.Patch(s.t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(mergePatch)))
+}
+
+// deny has a policy named after the namespace refuse some requests about Workloads.
+func (s *scene) deny(operation admissionv1.OperationType, celCondition, message string) (undo func() error) {
+	s.t.Helper()
+	undo, err := s.cluster.Deny(s.t.Context(), s.Namespace, workloads, operation, s.Namespace, celCondition, message)
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() { assert.NoError(s.t, undo()) })
+	return undo
+}
+
+func (s *scene) await(what string, happened func() bool) {
+	s.t.Helper()
+	for deadline := time.Now().Add(product.Patience); !happened(); time.Sleep(product.Poll) {
+		require.True(s.t, time.Now().Before(deadline), "gave up waiting until %s", what)
+	}
+}
+
+// reported returns each finding as "applied release Pod/failed Replaced".
+func reported(epilog *product.Process) []string {
+	var lines []string
+	for _, f := range epilog.Findings() {
+		lines = append(lines, fmt.Sprintf("%s %s %s/%s %s", f.State, f.Action, f.Kind, f.Name, f.Reason))
+	}
+	return lines
+}
+
+// inState returns the findings that got that far.
+func inState(epilog *product.Process, state plan.State) []plan.Finding {
+	return slices.DeleteFunc(epilog.Findings(), func(f plan.Finding) bool { return f.State != state })
+}
+
+func awaitReport(epilog *product.Process, lines ...string) {
+	for _, line := range lines {
+		epilog.Await("it reported "+line, func() bool { return slices.Contains(reported(epilog), line) })
+	}
+}

@@ -1,0 +1,62 @@
+package product
+
+import (
+	"io"
+	"net/http"
+	"regexp"
+	"testing"
+
+	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
+	"github.com/stretchr/testify/require"
+
+	"github.com/epilog-k8s/epilog/shared/event"
+)
+
+var listening = regexp.MustCompile(`address=(\S+)`)
+
+// Server is a running "epilog serve".
+type Server struct {
+	*Process
+	// Address is the host and port that it listens on.
+	Address string
+}
+
+// Answer is what the sender of an event gets back.
+type Answer struct {
+	Status           int
+	RetryAfter, Body string
+}
+
+// Accepted is the answer to an event that needs no retry.
+var Accepted = Answer{Status: http.StatusOK}
+
+// Serve starts "epilog serve" on a free loopback port, and returns once it listens.
+func Serve(t testing.TB, args ...string) *Server {
+	t.Helper()
+	p := Start(t, append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...)
+	p.Await("it listens", func() bool { return listening.MatchString(p.Stderr()) })
+	return &Server{Process: p, Address: listening.FindStringSubmatch(p.Stderr())[1]}
+}
+
+// Post is Send for an event that must get an answer.
+func (s *Server) Post(e event.Event) Answer {
+	s.t.Helper()
+	answer, err := s.Send(e)
+	require.NoError(s.t, err)
+	return answer
+}
+
+// Send delivers an event in binary mode, as a Broker does. Any goroutine may call it.
+func (s *Server) Send(e event.Event) (Answer, error) {
+	request, err := cehttp.NewHTTPRequestFromEvent(s.t.Context(), "http://"+s.Address, e)
+	if err != nil {
+		return Answer{}, err
+	}
+	response, err := (&http.Client{Timeout: Patience}).Do(request)
+	if err != nil {
+		return Answer{}, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	return Answer{Status: response.StatusCode, RetryAfter: response.Header.Get("Retry-After"), Body: string(body)}, err
+}
