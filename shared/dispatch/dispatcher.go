@@ -18,6 +18,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/state"
 	"github.com/epilog-k8s/epilog/shared/view"
 	"github.com/epilog-k8s/epilog/shared/writer"
 )
@@ -30,8 +31,14 @@ type Config struct {
 	Writer writer.Writer
 	// Report receives every finding. It is called from many goroutines.
 	Report func(plan.Finding)
+	// State, if set, makes backoff and a sweep's place outlive the process.
+	State *state.Keeper
+	// SweepDeadline is how long one ping may sweep. It needs State, to keep the place.
+	SweepDeadline time.Duration
 	// Progress, if set, is told how many objects of a kind a sweep has listed so far.
 	Progress func(kind schema.GroupKind, listed int)
+	// Seen, if set, is told of each event, and whether it called for any work.
+	Seen func(e *event.Event, relevant bool)
 	// Horizon is how far ahead the caller can keep a timer. Later work is left to a later sweep.
 	Horizon time.Duration
 	// Serial makes a sweep decide one thing at a time, so that its findings come in a fixed order.
@@ -63,9 +70,6 @@ type Task struct {
 	look handler.Sighting
 }
 
-// sweepTask makes overlapping pings share one sweep.
-var sweepTask = Task{handler: -1}
-
 // Due is a task and the time before which it is pointless. The zero time means now.
 type Due struct {
 	Task
@@ -75,8 +79,10 @@ type Due struct {
 // Dispatch does all that one event calls for. An error means that the event is
 // unusable, so that sending it again will not help.
 func (d *Dispatcher) Dispatch(ctx context.Context, e *event.Event) (Outcome, error) {
-	if e.Type() == event.PingType {
-		return d.turns.take(sweepTask, true, func() Outcome { return d.Sweep(ctx) }), nil
+	ctx = WithEvent(ctx, e.ID())
+	if event.Sweeps(e.Type()) {
+		d.seen(e, true)
+		return d.ping(ctx, e), nil
 	}
 	tasks, err := d.Route(e)
 	var outcome Outcome
@@ -87,7 +93,8 @@ func (d *Dispatcher) Dispatch(ctx context.Context, e *event.Event) (Outcome, err
 }
 
 // Route returns the tasks that an object event calls for. It makes no request.
-func (d *Dispatcher) Route(e *event.Event) ([]Due, error) {
+func (d *Dispatcher) Route(e *event.Event) (tasks []Due, err error) {
+	defer func() { d.seen(e, len(tasks) > 0) }()
 	hint, ok, err := event.ParseHint(e)
 	if err != nil {
 		return nil, err
@@ -107,6 +114,12 @@ func (d *Dispatcher) Route(e *event.Event) ([]Due, error) {
 		return d.notice(hint.How, object.Stub(hint.Ref)), nil
 	default:
 		return []Due{{Task: Task{subject: hint.Ref, look: hint.How}}}, nil
+	}
+}
+
+func (d *Dispatcher) seen(e *event.Event, relevant bool) {
+	if d.Seen != nil {
+		d.Seen(e, relevant)
 	}
 }
 
@@ -138,8 +151,34 @@ func (d *Dispatcher) Do(ctx context.Context, due Due) Outcome {
 		if due.look != handler.Listed {
 			return d.look(ctx, due.subject, due.look)
 		}
-		return d.newPass().run(ctx, due.Task, d.Source.View())
+		return d.doAlone(ctx, due.Task)
 	})
+}
+
+// doAlone does a task outside a sweep, unless its handler is backing off.
+func (d *Dispatcher) doAlone(ctx context.Context, task Task) Outcome {
+	name := d.descriptions[task.handler].Name
+	var record state.Record
+	if d.State != nil {
+		record = d.State.Load(ctx, name)
+	}
+	if held := record.Backoff.Holds(d.Writer.Now()); held != nil {
+		return Outcome{Retry: held}
+	}
+	p := d.newPass(map[int]*diary{task.handler: {before: record}})
+	outcome := p.run(ctx, task, d.Source.View())
+	if diary := p.diaries[task.handler]; d.State != nil && diary.hasNews() {
+		record = d.State.Update(ctx, name, func(r *state.Record) { diary.enter(r, d.Writer.Now()) })
+		outcome.backOff(record.Backoff.Holds(d.Writer.Now()))
+	}
+	return outcome
+}
+
+type eventKey struct{}
+
+// WithEvent makes the findings of the work under ctx name the CloudEvent that caused them.
+func WithEvent(ctx context.Context, id string) context.Context {
+	return context.WithValue(ctx, eventKey{}, id)
 }
 
 func (d *Dispatcher) later(due Due) []Due {

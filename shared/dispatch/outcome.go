@@ -3,9 +3,11 @@ package dispatch
 import (
 	"log/slog"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/plan"
@@ -24,6 +26,10 @@ type Outcome struct {
 	Retry *fault.Error
 	// Later are tasks that time alone will make worthwhile.
 	Later []Due
+	// Reply is the event that carries an unfinished sweep on.
+	Reply *event.Event
+	// Busy is set if another process has the sweep, to when its claim runs out unless it is renewed.
+	Busy time.Time
 	// NotServed are the kinds that a sweep skipped because the cluster lacks them.
 	NotServed []schema.GroupKind
 }
@@ -56,6 +62,13 @@ func (o *Outcome) observeFault(failed *fault.Error) {
 	o.Failed = o.Failed || failed.Cause.Failure()
 	if failed.Cause.Transient() && (o.Retry == nil || failed.RetryAfter > o.Retry.RetryAfter) {
 		o.Retry = failed
+	}
+}
+
+// backOff tells the sender of failed work how long its handler now waits.
+func (o *Outcome) backOff(held *fault.Error) {
+	if held != nil && (o.Retry == nil || held.RetryAfter > o.Retry.RetryAfter) {
+		o.Retry = held
 	}
 }
 

@@ -23,22 +23,27 @@ const (
 type pass struct {
 	*Dispatcher
 	session *writer.Session
-	// patient is set in a sweep, which waits out push-back. An event's sender does its own retrying.
-	patient bool
+	// diaries has an entry for each handler that takes part.
+	diaries map[int]*diary
+	// patientUntil lets a sweep wait out push-back. An event's sender does its own retrying.
+	patientUntil time.Time
 	// review is shown each plan before it is applied, and may put it off.
 	review func(Task, plan.Plan) (proceed bool)
 }
 
-func (d *Dispatcher) newPass() *pass { return &pass{Dispatcher: d, session: d.Writer.Begin()} }
+func (d *Dispatcher) newPass(diaries map[int]*diary) *pass {
+	return &pass{Dispatcher: d, session: d.Writer.Begin(), diaries: diaries}
+}
 
 // run decides and applies. After a conflict it reads and decides again; it never resends.
 func (p *pass) run(ctx context.Context, task Task, v view.View) Outcome {
+	diary := p.diaries[task.handler]
 	for attempt := 1; ; attempt++ {
 		decision := p.decide(ctx, task, v)
 		if p.review != nil && !p.review(task, decision) {
 			return Outcome{}
 		}
-		findings := append(p.session.Apply(ctx, decision), decision.Notes...)
+		findings := append(p.session.Apply(ctx, decision, diary.guard(p.Writer.Now())), decision.Notes...)
 		again := attempt < maxAttempts && p.worthRepeating(ctx, findings)
 
 		var outcome Outcome
@@ -49,7 +54,9 @@ func (p *pass) run(ctx context.Context, task Task, v view.View) Outcome {
 			}
 			outcome.observe(finding)
 			if finding.Cause() != fault.Interrupted {
-				finding.Handler = p.descriptions[task.handler].Name
+				finding.Handler, finding.Time = p.descriptions[task.handler].Name, p.Writer.Now().UTC()
+				finding.Event, _ = ctx.Value(eventKey{}).(string)
+				diary.note(finding)
 				p.Report(finding)
 			}
 		}
@@ -81,7 +88,7 @@ func (p *pass) worthRepeating(ctx context.Context, findings []plan.Finding) bool
 	}
 	for _, finding := range findings {
 		if pushedBack(finding.Cause()) {
-			return p.patient && pause(ctx, finding.Fault)
+			return p.pause(ctx, finding.Fault)
 		}
 	}
 	return slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Cause() == fault.Conflict })
@@ -92,10 +99,14 @@ func pushedBack(cause fault.Cause) bool {
 	return cause == fault.Throttled || cause == fault.Unreachable
 }
 
-// pause waits as long as the API server asked, and reports false if it was interrupted.
-func pause(ctx context.Context, failed *fault.Error) bool {
+// pause waits as long as the API server asked. It reports false if there is no time for that.
+func (p *pass) pause(ctx context.Context, failed *fault.Error) bool {
+	wait := max(failed.RetryAfter, defaultPause)
+	if wait > time.Until(p.patientUntil) {
+		return false
+	}
 	select {
-	case <-time.After(max(failed.RetryAfter, defaultPause)):
+	case <-time.After(wait):
 		return true
 	case <-ctx.Done():
 		return false

@@ -5,156 +5,122 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/state"
 	"github.com/epilog-k8s/epilog/shared/view"
 	"github.com/epilog-k8s/epilog/shared/writer"
 )
 
 const (
-	// roundSize is how many tasks share one view.
-	roundSize = 500
 	// maxPostponed bounds the tasks that a sweep keeps for its end.
 	maxPostponed = 10_000
+	// noDeadline is for a sweep that has nowhere to keep its place.
+	noDeadline = 365 * 24 * time.Hour
 )
 
-// sweep lists each kind once for all handlers, and holds one round of objects at a time.
+// sweep is one leg of a sweep. It lists each kind once for all its handlers, and holds one round of objects at a time.
 type sweep struct {
 	*pass
+	// stopAt is when it takes on no more work, provided that it has got somewhere.
+	stopAt time.Time
 
-	mu        sync.Mutex
-	outcome   Outcome
-	postponed map[Task]int // each with its place in line
-	closing   bool         // the postponed tasks are running
-	halted    bool
+	mu         sync.Mutex
+	place      state.Place // all before it has been taken on
+	outcome    Outcome
+	postponed  map[Task]int // each with its place in line
+	closing    bool         // the postponed tasks are running
+	halted     bool
+	progressed bool
 }
 
-// chore is a task, and the listed object that called for it.
+// chore is a task, the listed object that called for it, and the place just before that object.
 type chore struct {
 	Task
 	listed object.Object
+	place  state.Place
 }
 
-// Sweep shows every object in scope to the handlers and does what they decide.
+// Sweep shows every object in scope to the handlers and does what they decide. It uses no stored state.
 func (d *Dispatcher) Sweep(ctx context.Context) Outcome {
-	s := &sweep{pass: d.newPass(), postponed: map[Task]int{}}
-	s.patient, s.review = true, s.postpone
-	for _, kind := range d.sweptKinds() {
-		listed := 0
-		for _, namespace := range d.Writer.Scope.Parts() {
-			s.walk(ctx, kind, namespace, &listed)
-		}
+	diaries := map[int]*diary{}
+	for i := range d.Handlers {
+		diaries[i] = &diary{}
 	}
-	s.closing = true
+	s := d.newSweep(diaries, state.Place{}, time.Now().Add(noDeadline))
+	s.sweep(ctx)
+	return s.outcome
+}
+
+func (d *Dispatcher) newSweep(diaries map[int]*diary, from state.Place, stopAt time.Time) *sweep {
+	s := &sweep{pass: d.newPass(diaries), stopAt: stopAt, place: from, postponed: map[Task]int{}}
+	s.patientUntil, s.review = stopAt, s.postpone
+	return s
+}
+
+// sweep reports whether it reached the end.
+func (s *sweep) sweep(ctx context.Context) (finished bool) {
+	finished = s.walkAll(ctx)
+
 	last := make([]chore, len(s.postponed))
 	for task, place := range s.postponed {
 		last[place].Task = task
 	}
+	s.locked(func() { s.closing = true })
 	s.work(ctx, last)
+
 	if ctx.Err() != nil {
 		s.outcome.fail(fault.New(fault.Interrupted, "the sweep was stopped before its end"))
 	}
-	return s.outcome
-}
-
-// sweptKinds puts pods first, because their Workloads wait for them.
-func (d *Dispatcher) sweptKinds() []schema.GroupKind {
-	return slices.DeleteFunc([]schema.GroupKind{object.PodKind, object.JobKind, object.WorkloadKind}, func(kind schema.GroupKind) bool {
-		return !slices.ContainsFunc(d.descriptions, func(h handler.Description) bool { return slices.Contains(h.Sweeps, kind) })
-	})
-}
-
-func (s *sweep) walk(ctx context.Context, kind schema.GroupKind, namespace string, listed *int) {
-	var (
-		round []chore
-		sets  setsSeen
-	)
-	for token := ""; !s.stopped(ctx); {
-		page, err := s.list(ctx, kind, namespace, token)
-		if err != nil {
-			s.listFailed(kind, err)
-			break
-		}
-		for _, obj := range page.Objects {
-			for _, task := range s.due(obj) {
-				if task.subject == obj.Header().Ref() || sets.first(task) {
-					round = append(round, chore{task, obj})
-				}
-			}
-			if len(round) >= roundSize {
-				s.work(ctx, round)
-				round = nil
-			}
-		}
-		if *listed += len(page.Objects); s.Progress != nil {
-			s.Progress(kind, *listed)
-		}
-		if token = page.Next; token == "" {
-			break
-		}
-	}
-	s.work(ctx, round)
-}
-
-func (s *sweep) list(ctx context.Context, kind schema.GroupKind, namespace, token string) (view.Page, error) {
-	for attempt := 1; ; attempt++ {
-		page, err := s.Source.List(ctx, kind, namespace, token)
-		if !pushedBack(fault.CauseOf(err)) || attempt == maxAttempts || !pause(ctx, fault.Of(err)) {
-			return page, err
-		}
-	}
-}
-
-func (s *sweep) listFailed(kind schema.GroupKind, err error) {
-	var outcome Outcome
-	if fault.Is(err, fault.NotServed) {
-		outcome.NotServed = []schema.GroupKind{kind}
-	} else {
-		outcome.fail(fmt.Errorf("list %ss: %w", kind.Kind, err))
-	}
-	s.record(outcome)
+	return finished
 }
 
 // due returns the tasks that a listed object calls for now.
 func (s *sweep) due(obj object.Object) []Task {
 	var tasks []Task
 	for _, due := range s.notice(handler.Listed, obj) {
-		if due.At.After(s.Writer.Now()) {
+		switch {
+		case s.diaries[due.handler] == nil:
+		case due.At.After(s.Writer.Now()):
 			s.record(Outcome{Later: s.later(due)})
-		} else {
+		default:
 			tasks = append(tasks, due.Task)
 		}
 	}
 	return tasks
 }
 
-// work does one round. Its view is newer than every object that was listed for it.
-func (s *sweep) work(ctx context.Context, round []chore) {
+// work does one round, and reports whether it took on all of it. Its view is newer than the listed objects.
+func (s *sweep) work(ctx context.Context, round []chore) (all bool) {
 	shared := s.Source.View()
 	var workers errgroup.Group
+	defer workers.Wait() //nolint:errcheck // failures are in the outcome
 	if workers.SetLimit(writer.MaxConcurrency); s.Serial {
 		workers.SetLimit(1)
 	}
-	for _, c := range round {
-		if s.stopped(ctx) {
-			break
+	for i, c := range round {
+		v := shared
+		if c.listed != nil {
+			v = view.Knowing(shared, c.listed)
+			s.advance(c.place)
+		}
+		// A place lies between two objects, so an object's tasks go together.
+		if (i == 0 || c.listed == nil || c.listed != round[i-1].listed) && s.stopped(ctx) {
+			return false
 		}
 		workers.Go(func() error {
-			v := shared
-			if c.listed != nil {
-				v = view.Knowing(shared, c.listed)
-			}
 			s.record(s.turns.take(c.Task, false, func() Outcome { return s.run(ctx, c.Task, v) }))
 			return nil
 		})
+		s.locked(func() { s.progressed = true })
 	}
-	_ = workers.Wait() // failures are in the outcome
+	return true
 }
 
 // postpone keeps for the end of the sweep what its own changes may affect, so that one sweep is enough.
@@ -164,8 +130,11 @@ func (s *sweep) postpone(task Task, decision plan.Plan) (proceed bool) {
 		later = []Task{task}
 	}
 	for _, change := range slices.Concat(decision.Stages...) {
-		if change.Action == plan.Finish {
-			later = append(later, s.due(change.Result(s.Writer.Now()))...)
+		if change.Action != plan.Finish {
+			continue
+		}
+		if result := change.Result(s.Writer.Now()); result != nil {
+			later = append(later, s.due(result)...)
 		}
 	}
 
@@ -193,23 +162,17 @@ func (s *sweep) record(outcome Outcome) {
 	}
 }
 
+func (s *sweep) advance(to state.Place) { s.locked(func() { s.place = to }) }
+
+// stopped lets even a leg whose time is up get somewhere, so that no deadline can starve the end of the list.
 func (s *sweep) stopped(ctx context.Context) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.halted || ctx.Err() != nil
+	return s.halted || ctx.Err() != nil || s.progressed && time.Now().After(s.stopAt)
 }
 
-// setsSeen tells a set's first member from the rest. Listings are ordered by namespace, so it holds one at a time.
-type setsSeen struct {
-	namespace string
-	tasks     map[Task]struct{}
-}
-
-func (s *setsSeen) first(task Task) bool {
-	if s.tasks == nil || s.namespace != task.subject.Namespace {
-		*s = setsSeen{namespace: task.subject.Namespace, tasks: map[Task]struct{}{}}
-	}
-	_, seen := s.tasks[task]
-	s.tasks[task] = struct{}{}
-	return !seen
+func (s *sweep) locked(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
 }

@@ -3,8 +3,6 @@ package event
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
@@ -21,14 +19,12 @@ type Hint struct {
 // ParseHint reads an event's attributes, and its data only if they are missing.
 // It reports false for an event that is not from an ApiServerSource.
 func ParseHint(e *Event) (Hint, bool, error) {
-	operation, resourceMode := strings.CutPrefix(e.Type(), resourcePrefix)
-	operation, referenceMode := strings.CutPrefix(operation, referencePrefix)
-	how := slices.Index(operations[:], operation)
-	if resourceMode == referenceMode || how <= 0 {
+	how, resourceMode, ok := parseType(e.Type())
+	if !ok {
 		return Hint{}, false, nil
 	}
 
-	hint := Hint{How: handler.Sighting(how)}
+	hint := Hint{How: how}
 	if resourceMode {
 		hint.payload = e.Data()
 	}

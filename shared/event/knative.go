@@ -2,6 +2,7 @@
 package event
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +20,14 @@ type Event = ce.Event
 // PingType is the type of PingSource's events.
 const PingType = "dev.knative.sources.ping"
 
+// The types of epilog's own events.
+const (
+	// ContinueType asks for an unfinished sweep to go on. It never starts one.
+	ContinueType = "dev.epilog.sweep.continue"
+	// ChangePrefix and a finding's state are the type of an event about a change. No handler acts on those.
+	ChangePrefix = "dev.epilog.change."
+)
+
 // ApiServerSource's types are one of these prefixes and an operation.
 const (
 	resourcePrefix  = "dev.knative.apiserver.resource."
@@ -26,6 +35,22 @@ const (
 )
 
 var operations = [...]string{handler.Added: "add", handler.Updated: "update", handler.Deleted: "delete"}
+
+func parseType(eventType string) (how handler.Sighting, resourceMode, ok bool) {
+	operation, resourceMode := strings.CutPrefix(eventType, resourcePrefix)
+	operation, referenceMode := strings.CutPrefix(operation, referencePrefix)
+	index := slices.Index(operations[:], operation)
+	return handler.Sighting(index), resourceMode, resourceMode != referenceMode && index > 0
+}
+
+// Sweeps reports whether events of that type call for a sweep.
+func Sweeps(eventType string) bool { return eventType == PingType || eventType == ContinueType }
+
+// Known reports whether a handler can act on events of that type.
+func Known(eventType string) bool {
+	_, _, aboutObject := parseType(eventType)
+	return aboutObject || Sweeps(eventType)
+}
 
 // ForObject returns the event that ApiServerSource sends in Resource mode.
 func ForObject(source string, how handler.Sighting, apiVersion string, ref object.Ref, data []byte, at time.Time) Event {

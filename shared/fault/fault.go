@@ -50,6 +50,8 @@ type Error struct {
 	Message string
 	// RetryAfter is the wait that the API server asked for, if any.
 	RetryAfter time.Duration
+	// Recalled marks an earlier failure that is reported in place of a new attempt.
+	Recalled bool
 }
 
 func (e *Error) Error() string { return e.Message }

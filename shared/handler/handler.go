@@ -62,3 +62,12 @@ type Cue struct {
 	// NotBefore is the time before which there is provably nothing to do.
 	NotBefore time.Time
 }
+
+// Names returns the handlers' names.
+func Names(handlers []Handler) []string {
+	names := make([]string, len(handlers))
+	for i, h := range handlers {
+		names[i] = h.Describe().Name
+	}
+	return names
+}

@@ -29,3 +29,21 @@ func (cs Conditions) Is(conditionType string) bool {
 	_, ok := cs.True(conditionType)
 	return ok
 }
+
+// LastTransition returns when a pod's or Workload's status last changed, or else when the object was created.
+func LastTransition(obj Object) time.Time {
+	var conditions Conditions
+	switch obj := obj.(type) {
+	case *Pod:
+		conditions = obj.Status.Conditions
+	case *Workload:
+		conditions = obj.Status.Conditions
+	}
+	last := obj.Header().Created
+	for _, c := range conditions {
+		if c.Since.After(last) {
+			last = c.Since
+		}
+	}
+	return last
+}

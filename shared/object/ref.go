@@ -41,6 +41,9 @@ func (r Ref) String() string {
 	return r.Kind.Kind + " " + r.Namespace + "/" + r.Name
 }
 
+// Key orders addresses the way that the API server lists them.
+func (r Ref) Key() string { return r.Namespace + "/" + r.Name }
+
 // Validate refuses an address that would mean something else in a URL path.
 func (r Ref) Validate() error {
 	if r.Name == "" || len(content.IsPathSegmentName(r.Name)) > 0 {

@@ -33,12 +33,14 @@ type Change struct {
 
 // Finding reports the change as planned or applied.
 func (c Change) Finding(state State) Finding {
-	return about(c.Target.Header(), c.Action, state, c.Why)
+	finding := about(c.Target, c.Action, state, c.Why)
+	finding.Survives = c.Result(time.Now()) != nil
+	return finding
 }
 
 // Blocked reports that the change was refused.
 func (c Change) Blocked(refusal *fault.Error) Finding {
-	finding := about(c.Target.Header(), c.Action, Blocked, Why{Reason: string(refusal.Cause), Message: refusal.Message})
+	finding := about(c.Target, c.Action, Blocked, Why{Reason: string(refusal.Cause), Message: refusal.Message})
 	finding.Fault = refusal
 	return finding
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -44,7 +45,14 @@ type Finding struct {
 	Action    Action    `json:"action"`
 	State     State     `json:"state"`
 	Why
+	// Time and Event say when, and on which CloudEvent, it was found.
+	Time  time.Time `json:"time,omitzero"`
+	Event string    `json:"event,omitempty"`
 
+	// Object is what the finding is about, as it was read.
+	Object object.Object `json:"-"`
+	// Survives says that the object is still there after the change.
+	Survives bool `json:"-"`
 	// Fault is the failed read or write behind a blocked or unknown finding.
 	Fault *fault.Error `json:"-"`
 }
@@ -57,9 +65,23 @@ func (f Finding) Cause() fault.Cause {
 	return f.Fault.Cause
 }
 
-func about(head *object.Head, action Action, state State, why Why) Finding {
+// StuckSince returns since when the object has been due for a change that was
+// not made, or deleted without going. It reports false if it is not stuck.
+func (f Finding) StuckSince() (time.Time, bool) {
+	head := f.Object.Header()
+	if f.State == Applied || f.Action == None && !head.Deleting() {
+		return time.Time{}, false
+	}
+	if head.Deleting() {
+		return head.Deleted, true
+	}
+	return object.LastTransition(f.Object), true
+}
+
+func about(obj object.Object, action Action, state State, why Why) Finding {
+	head := obj.Header()
 	return Finding{
 		Kind: head.Kind, Namespace: head.Namespace, Name: head.Name, UID: head.UID,
-		Action: action, State: state, Why: why,
+		Action: action, State: state, Why: why, Object: obj,
 	}
 }

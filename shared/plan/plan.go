@@ -36,18 +36,18 @@ func (p *Plan) Then() { p.Stages = append(p.Stages, nil) }
 
 // Wait notes that obj is left alone by design.
 func (p *Plan) Wait(obj object.Object, why Why) {
-	p.Notes = append(p.Notes, about(obj.Header(), None, Waiting, why))
+	p.Notes = append(p.Notes, about(obj, None, Waiting, why))
 }
 
 // Doubt notes that obj is left alone because the objects do not say enough.
 func (p *Plan) Doubt(obj object.Object, why Why) {
-	p.Notes = append(p.Notes, about(obj.Header(), None, Unknown, why))
+	p.Notes = append(p.Notes, about(obj, None, Unknown, why))
 }
 
 // Unread notes that obj is left alone because something it depends on could not be read.
 func (p *Plan) Unread(obj object.Object, err error) {
 	failed := fault.Of(err)
-	note := about(obj.Header(), None, Unknown, Why{Reason: string(failed.Cause), Message: err.Error()})
+	note := about(obj, None, Unknown, Why{Reason: string(failed.Cause), Message: err.Error()})
 	note.Fault = failed
 	p.Notes = append(p.Notes, note)
 }

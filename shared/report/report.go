@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -32,12 +33,14 @@ type Printer struct {
 	format Format
 	table  table
 	tally  Tally
-	err    error
+	// timeless leaves the time out, so that two sweeps of the same objects can be compared.
+	timeless bool
+	err      error
 }
 
 // NewPrinter returns a printer for a run that ends. Its table is sorted and printed in large blocks.
 func NewPrinter(out io.Writer, format Format) *Printer {
-	return &Printer{out: out, format: format, table: table{blockSize: 2000}}
+	return &Printer{out: out, format: format, table: table{blockSize: 2000}, timeless: true}
 }
 
 // NewLivePrinter returns a printer that prints each finding at once.
@@ -50,6 +53,9 @@ func (p *Printer) Print(finding plan.Finding) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tally.add(finding)
+	if p.timeless {
+		finding.Time = time.Time{}
+	}
 	if p.format == Table {
 		p.write(p.table.add(finding), nil)
 		return

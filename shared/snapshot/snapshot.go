@@ -117,6 +117,9 @@ func (s *Snapshot) Find(_ context.Context, by *view.Index, namespace, key string
 func (s set) sorted() []object.Object {
 	return slices.SortedFunc(maps.Values(s), func(a, b object.Object) int {
 		first, second := a.Header(), b.Header()
-		return cmp.Or(cmp.Compare(first.Namespace, second.Namespace), cmp.Compare(first.Name, second.Name))
+		if first.Namespace == second.Namespace {
+			return cmp.Compare(first.Name, second.Name)
+		}
+		return cmp.Compare(first.Ref().Key(), second.Ref().Key())
 	})
 }

@@ -54,7 +54,7 @@ func (b *breaker) spare(via route) error {
 	}
 	down.spared++
 	b.outages[via] = down
-	return fault.New(down.last.Cause, "not tried, because %s", down.last.Message)
+	return &fault.Error{Cause: down.last.Cause, Message: "not tried, because " + down.last.Message, Recalled: true}
 }
 
 func (b *breaker) record(via route, failed *fault.Error) {

@@ -44,27 +44,30 @@ type Session struct {
 // Begin starts a session.
 func (w Writer) Begin() *Session { return &Session{Writer: w, pacer: newPacer()} }
 
+// Guard may stop a change, by returning the finding that says why.
+type Guard func(context.Context, plan.Change) *plan.Finding
+
 // Apply carries out a plan's stages and returns a finding for each change that
-// was tried. It is safe for concurrent use.
-func (s *Session) Apply(ctx context.Context, p plan.Plan) []plan.Finding {
+// was reached. It is safe for concurrent use.
+func (s *Session) Apply(ctx context.Context, p plan.Plan, guards ...Guard) []plan.Finding {
 	var findings []plan.Finding
 	for _, stage := range p.Stages {
-		results := s.applyStage(ctx, stage)
+		results := s.applyStage(ctx, stage, guards)
 		findings = append(findings, results...)
-		if slices.ContainsFunc(results, func(f plan.Finding) bool { return f.State == plan.Blocked }) {
+		if slices.ContainsFunc(results, func(f plan.Finding) bool { return f.State != plan.Applied && f.State != plan.Planned }) {
 			break
 		}
 	}
 	return slices.DeleteFunc(findings, func(f plan.Finding) bool { return f.Cause() == fault.Gone })
 }
 
-func (s *Session) applyStage(ctx context.Context, changes []plan.Change) []plan.Finding {
+func (s *Session) applyStage(ctx context.Context, changes []plan.Change, guards []Guard) []plan.Finding {
 	results := make([]plan.Finding, len(changes))
 	var writes sync.WaitGroup
 	for i, change := range changes {
-		switch head := change.Target.Header(); {
-		case !s.Scope.Contains(head.Namespace):
-			results[i] = change.Blocked(fault.New(fault.Forbidden, "epilog is limited to %s", s.Scope))
+		switch stopped := s.check(ctx, change, guards); {
+		case stopped != nil:
+			results[i] = *stopped
 		case s.Store == nil:
 			s.planned.add(change)
 			results[i] = change.Finding(plan.Planned)
@@ -81,6 +84,18 @@ func (s *Session) applyStage(ctx context.Context, changes []plan.Change) []plan.
 	}
 	writes.Wait()
 	return results
+}
+
+func (s *Session) check(ctx context.Context, change plan.Change, guards []Guard) *plan.Finding {
+	if !s.Scope.Contains(change.Target.Header().Namespace) {
+		return new(change.Blocked(fault.New(fault.Forbidden, "epilog is limited to %s", s.Scope)))
+	}
+	for _, guard := range guards {
+		if stopped := guard(ctx, change); stopped != nil {
+			return stopped
+		}
+	}
+	return nil
 }
 
 func (s *Session) write(ctx context.Context, change plan.Change) error {

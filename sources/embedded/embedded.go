@@ -106,6 +106,8 @@ func (s *Source) work(ctx context.Context) {
 		switch {
 		case outcome.Retry == nil || s.queue.NumRequeues(task) >= maxRetries:
 			s.queue.Forget(task)
+		case outcome.Retry.RetryAfter > s.SweepEvery:
+			s.queue.Forget(task)
 		case outcome.Retry.RetryAfter > 0:
 			s.queue.AddAfter(task, outcome.Retry.RetryAfter)
 		default:

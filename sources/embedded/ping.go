@@ -7,30 +7,38 @@ import (
 	"github.com/epilog-k8s/epilog/shared/event"
 )
 
-const (
-	pingSource      = "epilog.dev/run"
-	firstSweepRetry = 10 * time.Second
-)
+const pingSource = "epilog.dev/run"
 
-// ping sweeps at once, on schedule, after lost events, and sooner after a failure that may pass.
+// ping sweeps at once, on schedule, after lost events, and as soon as a failure's backoff allows.
 func (s *Source) ping(ctx context.Context) {
-	for retry := firstSweepRetry; ; {
-		began := time.Now()
-		ping := event.New(event.PingType, pingSource, began)
-		outcome, _ := s.Dispatcher.Dispatch(ctx, &ping) // a ping is always usable
-		outcome.Log(s.Log, ping.ID())
+	var due time.Time // when the next whole sweep is
+	for {
+		eventType := event.ContinueType
+		if now := time.Now(); !now.Before(due) {
+			eventType, due = event.PingType, now.Add(s.SweepEvery)
+		}
+		e := event.New(eventType, pingSource, time.Now())
+		outcome, _ := s.Dispatcher.Dispatch(ctx, &e) // a ping is always usable
+		outcome.Log(s.Log, e.ID())
 		s.schedule(outcome.Later)
 
-		next := s.SweepEvery - time.Since(began)
-		if outcome.Retry == nil {
-			retry = firstSweepRetry
-		} else {
-			next = max(min(retry, s.SweepEvery), outcome.Retry.RetryAfter)
-			retry = min(2*retry, s.SweepEvery)
+		// Other handlers keep their schedule while one backs off for longer.
+		if outcome.Retry != nil {
+			if again := time.Now().Add(max(outcome.Retry.RetryAfter, time.Second)); again.Before(due) {
+				due = again
+			}
+		}
+		next := time.Until(due)
+		switch {
+		case outcome.Reply != nil:
+			next = 0 // no Broker is in between, so no hop is counted
+		case !outcome.Busy.IsZero():
+			next = min(next, max(outcome.Busy.Sub(s.Dispatcher.Writer.Now()), time.Second)) // its holder may have died
 		}
 		select {
 		case <-time.After(next):
 		case <-s.missed:
+			due = time.Time{}
 		case <-ctx.Done():
 			return
 		}

@@ -2,6 +2,7 @@
 package receiver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -11,6 +12,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/cloudevents/sdk-go/v2/binding"
+	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
 
 	"github.com/epilog-k8s/epilog/shared/dispatch"
 	"github.com/epilog-k8s/epilog/shared/event"
@@ -32,6 +36,9 @@ type Sink interface {
 
 // Receiver is an http.Handler for binary, structured and batched CloudEvents.
 type Receiver struct {
+	// Senders, if set, are the only ones who may send events.
+	Senders *Senders
+
 	sink  Sink
 	log   *slog.Logger
 	slots chan struct{}
@@ -57,41 +64,54 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 			refuse(w, &refusal{status: http.StatusServiceUnavailable, cause: errors.New("epilog failed on this event")})
 		}
 	}()
-	if refused := r.receive(w, request); refused != nil {
+	reply, refused := r.receive(w, request)
+	switch {
+	case refused != nil:
 		refuse(w, refused)
+	case reply != nil:
+		// It must be 200: a Broker takes no reply from a 202.
+		if err := cehttp.WriteResponseWriter(request.Context(), binding.ToMessage(reply), http.StatusOK, w); err != nil {
+			r.log.Warn("cannot reply; the next ping resumes the sweep", "error", err.Error())
+		}
 	}
 	// Otherwise 200 and no body: a Broker takes any text in a 2xx answer for a failure.
 }
 
-func (r *Receiver) receive(w http.ResponseWriter, request *http.Request) *refusal {
+func (r *Receiver) receive(w http.ResponseWriter, request *http.Request) (reply *event.Event, refused *refusal) {
 	if request.Method != http.MethodPost {
 		w.Header().Set("Allow", http.MethodPost)
-		return &refusal{status: http.StatusMethodNotAllowed, cause: errors.New("send CloudEvents with POST")}
+		return nil, &refusal{status: http.StatusMethodNotAllowed, cause: errors.New("send CloudEvents with POST")}
 	}
 	select {
 	case r.slots <- struct{}{}:
 		defer func() { <-r.slots }()
 	default:
-		return &refusal{status: http.StatusTooManyRequests, cause: errors.New("too many events in flight")}
+		return nil, &refusal{status: http.StatusTooManyRequests, cause: errors.New("too many events in flight")}
+	}
+
+	if r.Senders != nil {
+		if refused := r.Senders.check(request); refused != nil {
+			return nil, refused
+		}
 	}
 
 	events, refused := decode(w, request)
 	for i := range events {
+		outcome, err := r.sink.Dispatch(request.Context(), &events[i])
+		outcome.Log(r.log, events[i].ID())
+		reply = cmp.Or(outcome.Reply, reply)
 		// Work that may yet succeed outranks a bad event, so that the batch comes again.
-		if next := r.deliver(request.Context(), &events[i]); next != nil && (refused == nil || next.retriable() && !refused.retriable()) {
+		if next := refusalFor(outcome, err); next != nil && (refused == nil || next.retriable() && !refused.retriable()) {
 			refused = next
 		}
 	}
-	return refused
+	return reply, refused
 }
 
-func (r *Receiver) deliver(ctx context.Context, e *event.Event) *refusal {
-	outcome, err := r.sink.Dispatch(ctx, e)
-	if err != nil {
-		return &refusal{status: http.StatusBadRequest, cause: err}
-	}
-	outcome.Log(r.log, e.ID())
+func refusalFor(outcome dispatch.Outcome, unusable error) *refusal {
 	switch {
+	case unusable != nil:
+		return &refusal{status: http.StatusBadRequest, cause: unusable}
 	case outcome.Retry == nil:
 		return nil
 	case outcome.Retry.Cause == fault.Throttled:
@@ -107,6 +127,9 @@ func (r *refusal) retriable() bool {
 }
 
 func refuse(w http.ResponseWriter, r *refusal) {
+	if r.status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
 	if r.retriable() {
 		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(max(r.wait, time.Second).Seconds()))))
 	}

@@ -22,8 +22,9 @@ const (
 )
 
 // Serve answers health checks, and hands every other request to events. Once
-// ctx ends it accepts nothing new, and returns when the work in flight is done.
-func Serve(ctx context.Context, listener net.Listener, events http.Handler) error {
+// ctx ends it is not ready. After linger, if set, it accepts nothing new, and
+// returns when the work in flight is done.
+func Serve(ctx context.Context, listener net.Listener, events http.Handler, linger func()) error {
 	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
 
@@ -48,6 +49,9 @@ func Serve(ctx context.Context, listener net.Listener, events http.Handler) erro
 	defer time.AfterFunc(drainFor, stopWork).Stop()
 	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainFor+stopFor)
 	defer cancel()
+	if linger != nil {
+		linger()
+	}
 	if err := server.Shutdown(deadline); err != nil {
 		return fmt.Errorf("drain: %w", err)
 	}

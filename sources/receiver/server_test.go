@@ -50,7 +50,7 @@ func serve(t *testing.T, work time.Duration) (listener pipes, stop func() error)
 			case <-ctx.Done():
 				return dispatch.Outcome{Retry: fault.New(fault.Interrupted, "stopped")}, nil
 			}
-		}))
+		}), nil)
 	}()
 	return listener, func() error { cancel(); return <-result }
 }

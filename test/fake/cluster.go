@@ -135,7 +135,7 @@ func (c *Cluster) List(ctx context.Context, kind schema.GroupKind, namespace, to
 	if err := c.admit(List, object.Ref{Kind: kind, Namespace: namespace}); err != nil {
 		return view.Page{}, err
 	}
-	key := func(obj object.Object) string { return obj.Header().Namespace + " " + obj.Header().Name }
+	key := func(obj object.Object) string { return obj.Header().Ref().Key() }
 	page, err := c.objects.List(ctx, kind, namespace, "")
 	page.Objects = slices.DeleteFunc(page.Objects, func(obj object.Object) bool { return key(obj) <= token })
 	if len(page.Objects) > c.PageSize {

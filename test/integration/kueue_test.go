@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
@@ -20,6 +21,9 @@ func TestBesideKueue(t *testing.T) {
 	t.Parallel()
 	cluster := ownCluster(t, controlplane.V1beta2)
 	controllers, err := cluster.StartControllerManager(t.Context())
+	if errors.Is(err, controlplane.ErrNoControllerManager) {
+		t.Skip(err)
+	}
 	require.NoError(t, err)
 	manager, err := cluster.StartKueue(t.Context(), controlplane.KueueOptions{})
 	require.NoError(t, err)

@@ -29,17 +29,9 @@ func chooseHandlers(chosen []string, p policy.Policy) ([]handler.Handler, error)
 	all := allHandlers(p)
 	wanted := make([]string, len(chosen))
 	for i, name := range chosen {
-		if wanted[i] = strings.ToLower(strings.TrimSpace(name)); !slices.Contains(names(all), wanted[i]) {
-			return nil, fmt.Errorf("--handlers: %.40q is not one of %s", name, strings.Join(names(all), ", "))
+		if wanted[i] = strings.ToLower(strings.TrimSpace(name)); !slices.Contains(handler.Names(all), wanted[i]) {
+			return nil, fmt.Errorf("--handlers: %.40q is not one of %s", name, strings.Join(handler.Names(all), ", "))
 		}
 	}
 	return slices.DeleteFunc(all, func(h handler.Handler) bool { return !slices.Contains(wanted, h.Describe().Name) }), nil
-}
-
-func names(handlers []handler.Handler) []string {
-	list := make([]string, len(handlers))
-	for i, h := range handlers {
-		list[i] = h.Describe().Name
-	}
-	return list
 }

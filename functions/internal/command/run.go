@@ -2,18 +2,22 @@ package command
 
 import (
 	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/epilog-k8s/epilog/functions/internal/service"
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
 	"github.com/epilog-k8s/epilog/shared/report"
 	"github.com/epilog-k8s/epilog/sources/embedded"
 )
 
 func newRun(o *options) *cobra.Command {
-	var sweepEvery time.Duration
+	var (
+		sweepEvery time.Duration
+		running    service.Options
+	)
 	command := &cobra.Command{
 		Use:   "run",
 		Short: "Watch the cluster and keep it tidy, in one process, without Knative",
@@ -27,26 +31,34 @@ logs to stderr.`,
   epilog run -A --retention 7d --apply`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			client, config, err := o.checkedLive(command.Context())
+			ctx := command.Context()
+			live, err := o.checkedLive(ctx)
 			if err != nil {
 				return err
 			}
-			config.Report, config.Horizon = report.NewLivePrinter(o.Out, o.format).Print, sweepEvery
-			source := embedded.Source{Cluster: client, Dispatcher: dispatch.New(config), SweepEvery: sweepEvery}
-			if err := source.Open(command.Context()); err != nil {
+			s, err := running.Start(ctx, live, report.NewLivePrinter(o.Out, o.format).Print, o.log())
+			if err != nil {
 				return err
 			}
-			source.Log = o.announce("watching", config, "server", client.Host())
-			source.Run(command.Context())
+			defer s.Close()
+			s.Config.Horizon = sweepEvery
+			source := embedded.Source{Cluster: s.Client, Dispatcher: s.Dispatcher(), SweepEvery: sweepEvery, Log: s.Log}
+			if err := source.Open(ctx); err != nil {
+				return err
+			}
+			s.Announce("watching", slog.String("server", s.Client.Host()))
+			o.drains.Store(true)
+			source.Run(ctx)
 			return nil
 		},
 	}
 	settings.DurationVar(command.Flags(), &sweepEvery, "sweep-every", 5*time.Minute, "The time between sweeps")
+	running.AddFlags(command.Flags())
 	o.attach(command, func() error {
 		if sweepEvery <= 0 {
 			return errors.New("--sweep-every must be more than 0s")
 		}
-		return nil
+		return running.Check()
 	})
 	return command
 }

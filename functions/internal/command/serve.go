@@ -1,16 +1,19 @@
 package command
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
-	"github.com/epilog-k8s/epilog/functions/internal/settings"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/functions/internal/service"
 	"github.com/epilog-k8s/epilog/shared/report"
-	"github.com/epilog-k8s/epilog/sources/receiver"
 )
 
 func newServe(o *options) *cobra.Command {
-	var address string
+	var (
+		running service.Options
+		http    service.HTTP
+	)
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Receive CloudEvents over HTTP",
@@ -27,27 +30,27 @@ GET /healthz and /readyz answer probes. On SIGTERM, requests in flight finish.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
-			client, config, err := o.live()
+			live, err := o.Live(o.handlers...)
 			if err != nil {
 				return err
 			}
-			listener, err := settings.Listen(ctx, address)
+			s, err := running.Start(ctx, live, report.NewLivePrinter(o.Out, o.format).Print, o.log())
 			if err != nil {
 				return err
 			}
-			log := o.announce("listening", config, "address", listener.Addr().String())
+			defer s.Close()
 			go func() {
 				// Senders retry a 503, so an outage is worth a word but not an exit.
-				if err := client.Check(ctx); err != nil && ctx.Err() == nil {
-					log.Warn(err.Error())
+				if err := s.Client.Check(ctx); err != nil && ctx.Err() == nil {
+					s.Log.Warn(err.Error())
 				}
 			}()
-			config.Report = report.NewLivePrinter(o.Out, o.format).Print
 			o.drains.Store(true)
-			return receiver.Serve(ctx, listener, receiver.New(dispatch.New(config), log))
+			return s.Serve(ctx, http)
 		},
 	}
-	command.Flags().StringVar(&address, "listen", "", "The `address` to listen on (default: port $PORT if that is set, else 127.0.0.1:8080)")
-	o.attach(command, nil)
+	running.AddFlags(command.Flags())
+	http.AddFlags(command.Flags())
+	o.attach(command, func() error { return errors.Join(running.Check(), http.Check()) })
 	return command
 }

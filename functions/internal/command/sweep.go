@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 
@@ -12,7 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
+	"github.com/epilog-k8s/epilog/shared/announce"
 	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/report"
 )
 
@@ -69,12 +73,12 @@ func (s *sweep) run(ctx context.Context) error {
 	s.doing.Store(new("Starting"))
 	stopProgress := progress.Show(func() string { return progressLine(*s.doing.Load(), printer.Tally()) })
 
-	config, err := s.source(ctx)
+	config, done, err := s.source(ctx, printer)
 	if err != nil {
 		stopProgress()
 		return err
 	}
-	config.Report = printer.Print
+	defer done()
 	config.Progress = func(kind schema.GroupKind, listed int) {
 		s.doing.Store(new(fmt.Sprintf("Read %d %ss", listed, kind.Kind)))
 	}
@@ -105,12 +109,23 @@ func progressLine(doing string, tally report.Tally) string {
 	return doing + ": " + tally.String()
 }
 
-func (s *sweep) source(ctx context.Context) (dispatch.Config, error) {
+func (s *sweep) source(ctx context.Context, printer *report.Printer) (config dispatch.Config, done func(), err error) {
 	if s.files != nil {
-		return s.offline(ctx, s.files, func(read int) { s.doing.Store(new(fmt.Sprintf("Read %d objects", read))) })
+		config, err = s.offline(ctx, s.files, func(read int) { s.doing.Store(new(fmt.Sprintf("Read %d objects", read))) })
+		config.Report = printer.Print
+		return config, func() {}, err
 	}
-	_, config, err := s.checkedLive(ctx)
-	return config, err
+	live, err := s.checkedLive(ctx)
+	if err != nil {
+		return config, nil, err
+	}
+	// Many who may change an object may not post Events, and the findings have told them all.
+	events := announce.ToKubernetes(live.Client, slog.New(slog.DiscardHandler))
+	live.Config.Report = func(finding plan.Finding) {
+		printer.Print(finding)
+		events.Report(finding)
+	}
+	return live.Config, events.Close, nil
 }
 
 func (s *sweep) conclude(tally report.Tally, config dispatch.Config, outcome dispatch.Outcome) {
@@ -119,7 +134,7 @@ func (s *sweep) conclude(tally report.Tally, config dispatch.Config, outcome dis
 	}
 	out := s.prose(tally)
 	fmt.Fprintf(out, "In %s: %s.\n", config.Writer.Scope, tally)
-	if s.Policy.Retention == nil && len(outcome.NotServed) == 0 && slices.Contains(names(s.handlers), workloadgc.Name) {
+	if s.Policy.Retention == nil && len(outcome.NotServed) == 0 && slices.Contains(handler.Names(s.handlers), workloadgc.Name) {
 		fmt.Fprintln(out, "Finished Workloads are kept; to collect them, set --retention.")
 	}
 	switch {

@@ -46,30 +46,26 @@ func (c *Connection) config() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &c.overrides)
 }
 
-// Connect returns a client and the scope to use it in. It makes no request.
-func (c *Connection) Connect() (*cluster.Client, object.Scope, error) {
+// Connect returns a client, and the namespace of the context or of the pod. It makes no request.
+func (c *Connection) Connect() (client *cluster.Client, home string, err error) {
 	// client-go would log what it also returns, and at length.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 
 	loader := c.config()
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, object.Scope{}, errNoKubeconfig
+		return nil, "", errNoKubeconfig
 	}
 	if err != nil {
-		return nil, object.Scope{}, fmt.Errorf("cannot use the kubeconfig (%w); check --kubeconfig and --context", err)
+		return nil, "", fmt.Errorf("cannot use the kubeconfig (%w); check --kubeconfig and --context", err)
 	}
-	home, _, err := loader.Namespace()
+	home, _, err = loader.Namespace()
 	if err != nil {
-		return nil, object.Scope{}, fmt.Errorf("cannot tell the context's namespace (%w); pass -n or -A", err)
-	}
-	scope, err := c.Scope(object.Scope{Namespaces: []string{home}})
-	if err != nil {
-		return nil, object.Scope{}, err
+		return nil, "", fmt.Errorf("cannot tell the context's namespace (%w); pass -n or -A", err)
 	}
 	config.UserAgent = "epilog/" + Version()
-	client, err := cluster.New(config)
-	return client, scope, err
+	client, err = cluster.New(config)
+	return client, home, err
 }
 
 // Scope returns the namespaces that the user chose, or else the fallback.

@@ -18,6 +18,8 @@ type Settings struct {
 	Connection
 	Apply  bool
 	Policy policy.Policy
+
+	stateNamespace string
 }
 
 // AddFlags declares the flags and sets the defaults.
@@ -30,6 +32,7 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 			s.Policy.Retention = &retention
 			return err
 		})
+	flags.StringVar(&s.stateNamespace, "state-namespace", "", "The `namespace` of epilog's own ConfigMaps (default: the pod's, or the context's)")
 	DurationVar(flags, &s.Policy.MinAge, "min-age", policy.DefaultMinAge, "How old an object must be before a missing owner or Workload counts as gone")
 }
 

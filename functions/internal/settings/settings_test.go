@@ -97,11 +97,11 @@ contexts: [{name: one, context: {cluster: c, namespace: home}}, {name: two, cont
 	} {
 		s, err := parse(t, "", args)
 		require.NoError(t, err)
-		if client, scope, err := s.Connect(); err != nil {
+		if live, err := s.Live(); err != nil {
 			assert.ErrorContains(t, err, want, args)
 		} else {
-			assert.Equal(t, want, scope.String(), args)
-			assert.Equal(t, "http://cluster.invalid", client.Host())
+			assert.Equal(t, want, live.Config.Writer.Scope.String(), args)
+			assert.Equal(t, "http://cluster.invalid", live.Client.Host())
 		}
 	}
 }

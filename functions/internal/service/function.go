@@ -1,0 +1,60 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/pflag"
+	"knative.dev/pkg/signals"
+
+	"github.com/epilog-k8s/epilog/functions/internal/settings"
+	"github.com/epilog-k8s/epilog/functions/internal/telemetry"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/policy"
+)
+
+// Main runs one handler as a Knative function, set up by EPILOG_ variables or the flags of "epilog serve".
+func Main(newHandler func(policy.Policy) handler.Handler) {
+	if err := Function(signals.NewContext(), os.Args[1:], newHandler); err != nil && !errors.Is(err, pflag.ErrHelp) {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", newHandler(policy.Policy{}).Describe().Name, err)
+		os.Exit(1)
+	}
+}
+
+// Function is Main without the process around it.
+func Function(ctx context.Context, args []string, newHandler func(policy.Policy) handler.Handler) error {
+	var (
+		common  settings.Settings
+		options Options
+		http    HTTP
+	)
+	name := newHandler(policy.Policy{}).Describe().Name
+	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
+	common.AddFlags(flags)
+	options.AddFlags(flags)
+	http.AddFlags(flags)
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if err := errors.Join(settings.FromEnvironment(flags), options.Check(), http.Check()); err != nil {
+		return err
+	}
+
+	log, err := telemetry.NewLogger(name)
+	if err != nil {
+		return err
+	}
+	live, err := common.Live(newHandler(common.Policy))
+	if err != nil {
+		return err
+	}
+	s, err := options.Start(ctx, live, func(f plan.Finding) { telemetry.LogFinding(log, f) }, log)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	return s.Serve(ctx, http)
+}

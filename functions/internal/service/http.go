@@ -1,0 +1,73 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/spf13/pflag"
+	"knative.dev/pkg/network/handlers"
+
+	"github.com/epilog-k8s/epilog/functions/internal/settings"
+	"github.com/epilog-k8s/epilog/functions/internal/telemetry"
+	"github.com/epilog-k8s/epilog/sources/receiver"
+)
+
+// After SIGTERM, requests are still accepted until none has come for quietFor, but no
+// longer than lingerFor. Under Knative Serving traffic has stopped before the signal.
+const (
+	quietFor  = 200 * time.Millisecond
+	lingerFor = 3 * time.Second
+)
+
+// HTTP is the settings of a process that receives events.
+type HTTP struct {
+	address  string
+	audience string
+	subjects []string
+}
+
+// AddFlags declares the flags.
+func (h *HTTP) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&h.address, "listen", "", "The `address` to listen on (default: port $PORT if that is set, else 127.0.0.1:8080)")
+	flags.StringVar(&h.audience, "oidc-audience", "", "Accept only events with a ServiceAccount token for this `audience`")
+	flags.StringSliceVar(&h.subjects, "oidc-subjects", nil, "The `users` whose tokens are accepted, such as system:serviceaccount:NAMESPACE:NAME")
+}
+
+// Check refuses settings that cannot work.
+func (h *HTTP) Check() error {
+	// Any pod can get a token for any audience, so the audience alone would prove nothing.
+	if (h.audience == "") != (len(h.subjects) == 0) {
+		return errors.New("--oidc-audience and --oidc-subjects go together")
+	}
+	return nil
+}
+
+// Serve hands the service's handlers the events that arrive, until ctx ends and the work in flight is done.
+func (s *Service) Serve(ctx context.Context, h HTTP) error {
+	var sink receiver.Sink = s.Dispatcher()
+	if s.telemetry.Tracing {
+		sink = s.telemetry.Traced(sink)
+	}
+	events := receiver.New(sink, s.Log)
+	if h.audience != "" {
+		events.Senders = receiver.NewSenders(s.Client, h.audience, h.subjects)
+	}
+	var front http.Handler = events
+	if s.telemetry.Tracing {
+		front = telemetry.ContinueTraces(front)
+	}
+
+	listener, err := settings.Listen(ctx, h.address)
+	if err != nil {
+		return err
+	}
+	s.Announce("listening", slog.String("address", listener.Addr().String()))
+	drainer := &handlers.Drainer{Inner: front, QuietPeriod: quietFor}
+	return receiver.Serve(ctx, listener, drainer, func() {
+		defer time.AfterFunc(lingerFor, drainer.Reset).Stop()
+		drainer.Drain()
+	})
+}

@@ -1,0 +1,117 @@
+// Package service is the runtime of everything that keeps running: the Knative functions, "epilog serve" and "epilog run".
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/epilog-k8s/epilog/functions/internal/settings"
+	"github.com/epilog-k8s/epilog/functions/internal/telemetry"
+	"github.com/epilog-k8s/epilog/shared/announce"
+	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/state"
+)
+
+// Options are the settings of a process that keeps running.
+type Options struct {
+	sweepDeadline  time.Duration
+	metricsAddress string
+}
+
+// AddFlags declares the flags and sets the defaults.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	settings.DurationVar(flags, &o.sweepDeadline, "sweep-deadline", time.Minute, "How long a sweep works before it stores its place and carries on in a new request")
+	flags.StringVar(&o.metricsAddress, "metrics-listen", "", "The `address` at which to serve Prometheus metrics, such as :9464 (default: as K_OBSERVABILITY_CONFIG says, else none)")
+}
+
+// Check refuses settings that cannot work.
+func (o *Options) Check() error {
+	if o.sweepDeadline <= 0 {
+		return errors.New("--sweep-deadline must be more than 0s")
+	}
+	return nil
+}
+
+// Service is handlers, connected to a cluster and to everyone who wants to hear of their work.
+type Service struct {
+	settings.Live
+	Log       *slog.Logger
+	telemetry *telemetry.Telemetry
+	listeners []listener
+}
+
+type listener interface {
+	Report(plan.Finding)
+	Close()
+}
+
+// Start wires a service up. It makes no request, so a function is ready at once.
+func (o *Options) Start(ctx context.Context, live settings.Live, report func(plan.Finding), log *slog.Logger) (_ *Service, err error) {
+	s := &Service{Live: live, Log: log}
+	names := handler.Names(live.Config.Handlers)
+	s.Config.SweepDeadline = o.sweepDeadline
+	s.Config.State = &state.Keeper{Shelf: live.Shelf, Scope: live.Config.Writer.Scope, Apply: live.Applies(), Now: live.Config.Writer.Now, Log: log}
+	s.Config.Report = func(finding plan.Finding) {
+		report(finding)
+		for _, l := range s.listeners {
+			l.Report(finding)
+		}
+	}
+
+	if s.telemetry, err = telemetry.Start(ctx, cmp.Or(os.Getenv("K_SERVICE"), "epilog"), o.metricsAddress, log); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
+	if s.telemetry.Measuring {
+		metrics, err := s.telemetry.Measure(s.Config.State, names)
+		if err != nil {
+			return nil, err
+		}
+		s.Config.Seen, s.listeners = metrics.Seen, append(s.listeners, metrics)
+	}
+	if sink := os.Getenv("K_SINK"); sink != "" {
+		queue, err := announce.ToSink(announce.Binding{Sink: sink, Overrides: os.Getenv("K_CE_OVERRIDES"), CACerts: os.Getenv("K_CA_CERTS")}, log)
+		if err != nil {
+			return nil, err
+		}
+		s.listeners = append(s.listeners, queue)
+	}
+	s.listeners = append(s.listeners, announce.ToKubernetes(live.Client, log))
+	return s, nil
+}
+
+// Dispatcher returns a dispatcher for the service's Config as it now is.
+func (s *Service) Dispatcher() *dispatch.Dispatcher { return dispatch.New(s.Config) }
+
+// Announce logs how the service is set up.
+func (s *Service) Announce(what string, where slog.Attr) {
+	s.Log.Info(what, where, "scope", s.Config.Writer.Scope.String(),
+		"handlers", strings.Join(handler.Names(s.Config.Handlers), ","), "apply", s.Applies(), "version", settings.Version())
+	if !s.Applies() {
+		s.Log.Info("observing only; --apply makes the changes")
+	}
+}
+
+// Close sends what is still to be sent.
+func (s *Service) Close() {
+	for _, l := range slices.Backward(s.listeners) {
+		l.Close()
+	}
+	if err := s.telemetry.Close(); err != nil {
+		s.Log.Warn("cannot flush telemetry", "error", err.Error())
+	}
+}

@@ -1,0 +1,63 @@
+package telemetry
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/go-logr/logr"
+	"github.com/go-logr/zapr"
+	"knative.dev/pkg/logging"
+
+	"github.com/epilog-k8s/epilog/shared/plan"
+)
+
+// NewLogger returns Knative's JSON logger, as K_LOGGING_CONFIG sets it up.
+func NewLogger(component string) (*slog.Logger, error) {
+	config, err := logging.NewConfigFromMap(nil)
+	if text := os.Getenv("K_LOGGING_CONFIG"); text != "" {
+		config, err = logging.JSONToConfig(text)
+	}
+	if err == nil {
+		config.LoggingConfig, err = unsampled(config.LoggingConfig)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("K_LOGGING_CONFIG: %w", err)
+	}
+	logger, _ := logging.NewLoggerFromConfig(config, component)
+	return slog.New(logr.ToSlogHandler(zapr.NewLogger(logger.Desugar()))), nil
+}
+
+// unsampled turns off the sampling that would drop most lines of a large sweep. They are the audit trail.
+func unsampled(zapConfig string) (string, error) {
+	settings := map[string]jsontext.Value{}
+	if zapConfig != "" {
+		if err := json.Unmarshal([]byte(zapConfig), &settings); err != nil {
+			return "", err
+		}
+	}
+	if settings == nil {
+		settings = map[string]jsontext.Value{}
+	}
+	settings["sampling"], settings["disableStacktrace"] = jsontext.Value("null"), jsontext.Value("true")
+	text, err := json.Marshal(settings)
+	return string(text), err
+}
+
+// LogFinding writes a finding as one line. What waits by design is only of interest when debugging.
+func LogFinding(log *slog.Logger, f plan.Finding) {
+	level := slog.LevelInfo
+	switch {
+	case f.Cause().Failure():
+		level = slog.LevelWarn
+	case f.State == plan.Waiting:
+		level = slog.LevelDebug
+	}
+	log.LogAttrs(context.Background(), level, f.Message,
+		slog.String("handler", f.Handler), slog.String("kind", f.Kind), slog.String("namespace", f.Namespace),
+		slog.String("name", f.Name), slog.String("uid", string(f.UID)), slog.String("action", string(f.Action)),
+		slog.String("state", string(f.State)), slog.String("reason", f.Reason), slog.String("event", f.Event))
+}

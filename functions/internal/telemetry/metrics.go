@@ -1,0 +1,101 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/state"
+)
+
+// Metrics describes the handlers' stored records, not this process. A Service that
+// is scraped once before it scales to zero then still tells all there is to tell.
+type Metrics struct {
+	*totals
+	events metric.Int64Counter
+}
+
+// gauge is one figure from a record. Times are given as such, since an age would stand still at zero replicas.
+type gauge struct {
+	name, unit, help string
+	value            func(state.Record) float64
+}
+
+var gauges = []gauge{
+	{"epilog.backoff.failures", "", "Failures of the cluster in a row; 0 when the handler is not backing off",
+		func(r state.Record) float64 { return float64(r.Backoff.Failures) }},
+	{"epilog.backoff.until.timestamp", "s", "When the handler may try again",
+		func(r state.Record) float64 { return seconds(r.Backoff.Until) }},
+	{"epilog.refused.objects", "", "Objects that back off alone",
+		func(r state.Record) float64 { return float64(len(r.Refused)) }},
+	{"epilog.last_sweep.timestamp", "s", "When a sweep last reached the end; 0 if none has",
+		func(r state.Record) float64 { return seconds(r.LastSweep.Completed) }},
+	{"epilog.stuck.objects", "", "Objects that the last sweep found due but unchanged, or deleted but still there",
+		func(r state.Record) float64 { return float64(r.LastSweep.Stuck) }},
+	{"epilog.oldest_stuck.timestamp", "s", "Since when the oldest of those has been stuck; 0 if there is none",
+		func(r state.Record) float64 { return seconds(r.LastSweep.OldestStuck) }},
+}
+
+// Measure registers epilog's metrics.
+func (t *Telemetry) Measure(keeper *state.Keeper, handlers []string) (*Metrics, error) {
+	meter := t.meters.Meter("epilog")
+	// eachRecord skips a record that this process has not seen, whose zeros would be lies.
+	eachRecord := func(observe func(metric.Float64Observer, attribute.KeyValue, state.Record)) metric.Float64ObservableOption {
+		return metric.WithFloat64Callback(func(_ context.Context, o metric.Float64Observer) error {
+			for _, handler := range handlers {
+				if record := keeper.Last(handler); !record.Updated.IsZero() {
+					observe(o, attribute.String("handler", handler), record)
+				}
+			}
+			return nil
+		})
+	}
+
+	events, err := meter.Int64Counter("epilog.events", metric.WithDescription("CloudEvents that this process has received"))
+	errs := []error{err}
+	for _, g := range gauges {
+		_, err := meter.Float64ObservableGauge(g.name, metric.WithUnit(g.unit), metric.WithDescription(g.help),
+			eachRecord(func(o metric.Float64Observer, handler attribute.KeyValue, r state.Record) {
+				o.Observe(g.value(r), metric.WithAttributes(handler))
+			}))
+		errs = append(errs, err)
+	}
+	for _, c := range counters {
+		_, err := meter.Float64ObservableCounter(c.name, metric.WithDescription(c.help),
+			eachRecord(func(o metric.Float64Observer, handler attribute.KeyValue, r state.Record) {
+				for key, total := range r.Totals {
+					if labels, ours := c.labelsOf(key); ours {
+						o.Observe(total, metric.WithAttributes(append(labels, handler)...))
+					}
+				}
+			}))
+		errs = append(errs, err)
+	}
+	return &Metrics{totals: startTotals(keeper), events: events}, errors.Join(errs...)
+}
+
+// Seen counts an event.
+func (m *Metrics) Seen(e *event.Event, relevant bool) {
+	m.events.Add(context.Background(), 1, metric.WithAttributes(
+		attribute.String("type", typeLabel(e)), attribute.String("relevant", strconv.FormatBool(relevant))))
+}
+
+// typeLabel keeps senders from making up series.
+func typeLabel(e *event.Event) string {
+	if !event.Known(e.Type()) {
+		return "other"
+	}
+	return e.Type()
+}
+
+func seconds(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return float64(t.Unix())
+}

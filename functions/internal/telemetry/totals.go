@@ -1,0 +1,107 @@
+package telemetry
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/state"
+)
+
+// saveEvery is how much counting a process that is killed can lose.
+const saveEvery = 2 * time.Second
+
+// counter is a metric whose series are kept in a record's Totals.
+type counter struct {
+	name, help string
+	labels     []string
+}
+
+var (
+	changes  = counter{"epilog.changes", "Changes that were planned, applied or blocked, by all replicas ever", []string{"action", "reason", "state"}}
+	counters = []counter{changes}
+)
+
+func (c counter) key(values ...string) string { return c.name + " " + strings.Join(values, " ") }
+
+func (c counter) labelsOf(key string) ([]attribute.KeyValue, bool) {
+	parts := strings.Split(key, " ")
+	if parts[0] != c.name || len(parts) != 1+len(c.labels) {
+		return nil, false
+	}
+	labels := make([]attribute.KeyValue, len(c.labels))
+	for i, name := range c.labels {
+		labels[i] = attribute.String(name, parts[1+i])
+	}
+	return labels, true
+}
+
+// totals adds this process's counts to the stored ones.
+type totals struct {
+	keeper *state.Keeper
+	stop   chan struct{}
+	saving sync.WaitGroup
+
+	mu      sync.Mutex
+	unsaved map[string]map[string]float64 // handler -> key -> amount
+}
+
+func startTotals(keeper *state.Keeper) *totals {
+	t := &totals{keeper: keeper, stop: make(chan struct{}), unsaved: map[string]map[string]float64{}}
+	t.saving.Go(func() {
+		defer t.save()
+		for {
+			select {
+			case <-time.After(saveEvery):
+				t.save()
+			case <-t.stop:
+				return
+			}
+		}
+	})
+	return t
+}
+
+// Report counts a finding.
+func (t *totals) Report(f plan.Finding) {
+	if f.State == plan.Planned || f.State == plan.Applied || f.State == plan.Blocked {
+		t.add(f.Handler, changes.key(string(f.Action), f.Reason, string(f.State)), 1)
+	}
+}
+
+func (t *totals) add(handler, key string, amount float64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.unsaved[handler] == nil {
+		t.unsaved[handler] = map[string]float64{}
+	}
+	t.unsaved[handler][key] += amount
+}
+
+func (t *totals) save() {
+	t.mu.Lock()
+	unsaved := t.unsaved
+	t.unsaved = map[string]map[string]float64{}
+	t.mu.Unlock()
+
+	for handler, amounts := range unsaved {
+		t.keeper.Update(context.Background(), handler, func(r *state.Record) {
+			if r.Totals == nil {
+				r.Totals = map[string]float64{}
+			}
+			for key, amount := range amounts {
+				r.Totals[key] += amount
+			}
+		})
+	}
+}
+
+// Close saves what has been counted.
+func (t *totals) Close() {
+	close(t.stop)
+	t.saving.Wait()
+}

@@ -1,0 +1,80 @@
+// Package state keeps the little that must outlive a process, in one ConfigMap for each handler.
+//
+// None of it is trusted with safety. Losing it costs extra work, never a wrong write.
+package state
+
+import (
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Format is the version of Record's JSON form.
+const Format = 1
+
+// Record is what one handler remembers for one scope and mode.
+type Record struct {
+	Format  int       `json:"format"`
+	Updated time.Time `json:"updated"`
+
+	// Backoff is the whole handler's, while the cluster is failing.
+	Backoff Backoff `json:"backoff,omitzero"`
+	// Refused are the objects that back off alone.
+	Refused map[types.UID]Backoff `json:"refused,omitempty"`
+
+	// Sweep is the one under way, or cut short.
+	Sweep Sweep `json:"sweep,omitzero"`
+	// LastSweep is the last one that reached the end.
+	LastSweep Summary `json:"lastSweep,omitzero"`
+
+	// Totals are counters that would otherwise restart with every scale from zero.
+	Totals map[string]float64 `json:"totals,omitempty"`
+}
+
+// Sweep is an unfinished sweep.
+type Sweep struct {
+	Began time.Time `json:"began"`
+	Place Place     `json:"place,omitzero"`
+	// Holder is the process that works on it, until HeldUntil unless it says so again.
+	Holder    string    `json:"holder,omitempty"`
+	HeldUntil time.Time `json:"heldUntil,omitzero"`
+	// SoFar is what its finished legs found.
+	SoFar Summary `json:"soFar,omitzero"`
+	// Partial says that some listing failed, so the sweep will not count as complete.
+	Partial bool `json:"partial,omitzero"`
+}
+
+// Unfinished reports whether there is a sweep to go on with.
+func (s Sweep) Unfinished() bool { return !s.Began.IsZero() }
+
+// Place is how far a sweep has got. The zero Place is the start.
+type Place struct {
+	Kind      string `json:"kind,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	// After is the "namespace/name" of the last object that is done.
+	After string `json:"after,omitempty"`
+	// Token is a list token from no later than After. It only saves time.
+	Token string `json:"token,omitempty"`
+}
+
+// Summary is what a sweep left behind.
+type Summary struct {
+	Completed time.Time `json:"completed,omitzero"`
+	// Stuck counts the objects that are due but unchanged, or deleted but still there.
+	Stuck       int       `json:"stuck,omitzero"`
+	OldestStuck time.Time `json:"oldestStuck,omitzero"`
+}
+
+// Add counts another summary's stuck objects in.
+func (s *Summary) Add(other Summary) {
+	s.Stuck += other.Stuck
+	if !other.OldestStuck.IsZero() && (s.OldestStuck.IsZero() || other.OldestStuck.Before(s.OldestStuck)) {
+		s.OldestStuck = other.OldestStuck
+	}
+}
+
+func (r Record) clone() Record {
+	r.Refused, r.Totals = maps.Clone(r.Refused), maps.Clone(r.Totals)
+	return r
+}
