@@ -1,0 +1,222 @@
+package dispatch_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/epilog-k8s/epilog/handlers/workloadgc"
+	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/state"
+	"github.com/epilog-k8s/epilog/test/fake"
+	"github.com/epilog-k8s/epilog/test/fixture"
+)
+
+// installation gives every event to a new process, as if the last had been killed. Its clock is the test's.
+type installation struct {
+	*fake.Cluster
+	t          *testing.T
+	configMaps fake.ConfigMaps
+	findings   fake.Findings
+	began      time.Time
+	observing  bool
+}
+
+func install(t *testing.T, given ...fixture.Builder) *installation {
+	return &installation{Cluster: fake.New(given...), t: t, began: time.Now()}
+}
+
+func (in *installation) config() dispatch.Config {
+	config, _ := in.Config(!in.observing, handlers()...)
+	config.Writer.Now = func() time.Time { return fixture.Now.Add(time.Since(in.began)) }
+	config.State, config.SweepDeadline, config.Report = in.configMaps.Keeper(config.Writer), 2*time.Second, in.findings.Report
+	return config
+}
+
+func (in *installation) send(e *event.Event) dispatch.Outcome {
+	outcome, err := dispatch.New(in.config()).Dispatch(in.t.Context(), e)
+	assert.NoError(in.t, err)
+	return outcome
+}
+
+func (in *installation) record() state.Record {
+	return in.config().State.Load(in.t.Context(), workloadgc.Name)
+}
+
+func ping() *event.Event { return new(event.New(event.PingType, "test", fixture.Now)) }
+
+func slowly(verb fake.Verb, takes time.Duration) func(fake.Request) error {
+	return func(r fake.Request) error {
+		if r.Verb == verb {
+			time.Sleep(takes)
+		}
+		return nil
+	}
+}
+
+func TestAFailingClusterBacksTheHandlerOff(t *testing.T) {
+	for name, e := range map[string]*event.Event{"events": resourceEvent(handler.Updated, expired("w")), "pings": ping()} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				in := install(t, expired("w"))
+				in.Before = fake.Refuse(fake.Patch, "Workload", fault.WebhookDown)
+				for attempt, delay := range []time.Duration{10 * time.Second, 20 * time.Second, 40 * time.Second} {
+					wait := in.send(e).Retry.RetryAfter
+					assert.GreaterOrEqual(t, wait, delay)
+					time.Sleep(wait - time.Second)
+					assert.Equal(t, time.Second, in.send(e).Retry.RetryAfter)
+					assert.Len(t, in.Requests(fake.Patch), attempt+1)
+					time.Sleep(time.Second)
+				}
+				in.Before = nil
+				assert.Nil(t, in.send(e).Retry)
+				assert.Empty(t, in.All(object.WorkloadKind))
+				assert.Zero(t, in.record().Backoff)
+			})
+		})
+	}
+}
+
+func TestARefusedObjectBacksOffAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := install(t, expired("refused"))
+		in.Before = fake.Refuse(fake.Patch, "Workload", fault.Denied)
+		assert.Nil(t, in.send(ping()).Retry)
+
+		in.Before = nil
+		in.Put(fixture.Object(expired("other")))
+		assert.Nil(t, in.send(ping()).Retry)
+		assert.Equal(t, []string{"blocked refused: AdmissionDenied", "blocked refused: AdmissionDenied", "delete other: RetentionExpired"}, in.findings.Lines())
+		assert.Equal(t, state.Summary{Completed: fixture.Now, Stuck: 1, OldestStuck: fixture.Ago(time.Hour)}, in.record().LastSweep)
+
+		time.Sleep(13 * time.Second)
+		in.send(ping())
+		assert.Empty(t, in.All(object.WorkloadKind))
+		assert.Empty(t, in.record().Refused)
+	})
+}
+
+func TestAHealthyEventWritesNoState(t *testing.T) {
+	in := install(t, expired("w"))
+	in.send(resourceEvent(handler.Updated, expired("w")))
+	assert.Empty(t, in.All(object.WorkloadKind))
+	assert.Zero(t, in.configMaps.Writes())
+}
+
+func TestALongSweepReachesItsEnd(t *testing.T) {
+	const n = 1500
+	follow := func(_ *installation, reply *event.Event) *event.Event { return reply }
+	for _, tc := range []struct {
+		name   string
+		before func(fake.Request) error
+		next   func(*installation, *event.Event) *event.Event
+	}{
+		{"by its replies", slowly(fake.Delete, 200*time.Millisecond), follow},
+		{"by pings, when every reply is lost", slowly(fake.Delete, 200*time.Millisecond), func(*installation, *event.Event) *event.Event { return ping() }},
+		{"when one page takes longer than the deadline", slowly(fake.List, 3*time.Second), func(*installation, *event.Event) *event.Event { return ping() }},
+		{"when its state is lost", slowly(fake.Delete, 200*time.Millisecond), func(in *installation, _ *event.Event) *event.Event {
+			in.configMaps.Lose()
+			return ping()
+		}},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				in := install(t, manyExpired(n)...)
+				in.Before, in.PageSize = tc.before, 100
+				legs := 1
+				for outcome := in.send(ping()); outcome.Reply != nil; legs++ {
+					require.Less(t, legs, 2*n, "the sweep gets nowhere")
+					outcome = in.send(tc.next(in, outcome.Reply))
+				}
+				assert.Greater(t, legs, 5)
+				assert.Len(t, in.Requests(fake.Delete), n)
+				assert.Empty(t, in.All(object.WorkloadKind))
+				assert.False(t, in.record().Sweep.Unfinished())
+			})
+		})
+	}
+}
+
+func TestAnObserverSeesEachObjectOnceAcrossLegs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := install(t)
+		in.send(ping()) // makes the ConfigMaps, as the chart does
+		for i := range 900 {
+			in.Put(fixture.Object(expired(fmt.Sprint("w", i)).In([]string{"a", "a-b", "b"}[i%3])))
+		}
+		in.observing, in.Before, in.PageSize = true, slowly(fake.List, 300*time.Millisecond), 20
+		for e := ping(); e != nil; {
+			e = in.send(e).Reply
+		}
+		assert.Len(t, in.findings.All(), 900)
+	})
+}
+
+func TestAnExpiredTokenKeepsThePlace(t *testing.T) {
+	in := install(t, manyExpired(10)...)
+	in.config().State.Update(t.Context(), workloadgc.Name, func(r *state.Record) {
+		r.Sweep = state.Sweep{Began: fixture.Now, Place: state.Place{Kind: "Workload", After: "team-a/w00005", Token: "old"}}
+	})
+	in.Before = func(r fake.Request) error {
+		if r.Verb == fake.List && len(in.Requests(fake.List)) == 1 {
+			return fault.New(fault.Expired, "too old")
+		}
+		return nil
+	}
+	assert.False(t, in.send(new(event.New(event.ContinueType, "test", fixture.Now))).Failed)
+	assert.Len(t, in.All(object.WorkloadKind), 6)
+}
+
+func TestOverlappingPingsShareOneSweep(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := install(t, manyExpired(5)...)
+		in.Before = slowly(fake.List, 40*time.Second) // longer than a claim lasts unless it is renewed
+		var pings sync.WaitGroup
+		pings.Go(func() { in.send(ping()) })
+		for range 3 {
+			time.Sleep(12 * time.Second)
+			assert.NotZero(t, in.send(ping()).Busy)
+		}
+		pings.Wait()
+		assert.Len(t, in.Requests(fake.List), 1)
+	})
+}
+
+func TestADeadHoldersSweepIsTakenOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := install(t, expired("w"))
+		in.config().State.Update(context.Background(), workloadgc.Name, func(r *state.Record) {
+			r.Sweep = state.Sweep{Began: fixture.Now, Holder: "dead", HeldUntil: fixture.Now.Add(15 * time.Second)}
+		})
+		in.send(ping())
+		assert.Len(t, in.All(object.WorkloadKind), 1)
+		time.Sleep(15 * time.Second)
+		in.send(ping())
+		assert.Empty(t, in.All(object.WorkloadKind))
+	})
+}
+
+func TestReplies(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := install(t, manyExpired(500)...)
+		in.Before = slowly(fake.Delete, time.Second)
+		in.send(new(event.New(event.ContinueType, "test", fixture.Now)))
+		assert.Empty(t, in.Requests(), "a reply never starts a sweep")
+
+		reply := in.send(ping()).Reply
+		assert.Equal(t, "1", event.Extension(reply, "hop"))
+		reply.SetExtension("hop", dispatch.MaxHops)
+		assert.Nil(t, in.send(reply).Reply)
+		assert.True(t, in.record().Sweep.Unfinished())
+	})
+}

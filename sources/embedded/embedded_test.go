@@ -1,0 +1,123 @@
+package embedded_test
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/epilog-k8s/epilog/handlers/workloadgc"
+	"github.com/epilog-k8s/epilog/shared/cluster"
+	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/policy"
+	"github.com/epilog-k8s/epilog/sources/embedded"
+	"github.com/epilog-k8s/epilog/test/fake"
+	"github.com/epilog-k8s/epilog/test/fixture"
+)
+
+const sweepEvery = 5 * time.Minute
+
+// watched is a cluster whose one watch the test speaks for.
+type watched struct {
+	*fake.Cluster
+	changes  chan fixture.Builder
+	breaks   chan error
+	refusing atomic.Bool
+}
+
+func (*watched) Host() string { return "https://cluster.invalid" }
+
+func (*watched) SkipToNow(_ context.Context, feed *cluster.Feed) error {
+	feed.Revision = "1"
+	return nil
+}
+
+func (w *watched) Watch(ctx context.Context, _ *cluster.Feed, notify func(cluster.Notification)) error {
+	for {
+		select {
+		case b := <-w.changes:
+			head := fixture.Object(b).Header()
+			notify(cluster.Notification{Type: watch.Modified, Object: fixture.JSON(b), APIVersion: head.APIVersion, Ref: head.Ref()})
+		case err := <-w.breaks:
+			return err
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (w *watched) add(b fixture.Builder) { w.Put(fixture.Object(b)) }
+
+func (w *watched) announce(b fixture.Builder) {
+	w.add(b)
+	w.changes <- b
+}
+
+func TestWhenAWorkloadIsCollected(t *testing.T) {
+	expired := fixture.Workload("w").Finished("Succeeded")
+	for _, tc := range []struct {
+		name             string
+		happens          func(*watched)
+		earliest, latest time.Duration
+	}{
+		{"at once on its event", func(w *watched) { w.announce(expired) }, 0, 0},
+		{"by a timer, when it expires between sweeps",
+			func(w *watched) {
+				w.announce(fixture.Workload("w").FinishedAt("Succeeded", fixture.Ago(59*time.Minute)))
+			}, time.Minute, time.Minute},
+		{"by the next sweep, when its event never comes", func(w *watched) { w.add(expired) }, sweepEvery, sweepEvery},
+		{"by a sweep out of turn, when the watch loses its place", func(w *watched) {
+			w.add(expired)
+			w.breaks <- fault.New(fault.Expired, "too old")
+		}, 0, time.Second},
+		{"by its event, after the watch broke", func(w *watched) {
+			w.breaks <- fault.New(fault.Unreachable, "restarting")
+			w.announce(expired)
+		}, 0, time.Second},
+		{"after the backoff, when the first try fails", func(w *watched) {
+			w.refusing.Store(true)
+			w.announce(expired)
+			synctest.Wait()
+			w.refusing.Store(false)
+		}, 10 * time.Second, 13 * time.Second},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				w, began := &watched{Cluster: fake.New(), changes: make(chan fixture.Builder), breaks: make(chan error)}, time.Now()
+				w.Before = func(r fake.Request) error {
+					if r.Verb == fake.Patch && w.refusing.Load() {
+						return fault.New(fault.WebhookDown, "down")
+					}
+					return nil
+				}
+				config, findings := w.Config(true, workloadgc.New(policy.Policy{Retention: new(time.Hour)}))
+				config.Writer.Now = func() time.Time { return fixture.Now.Add(time.Since(began)) }
+				config.State, config.SweepDeadline, config.Horizon = new(fake.ConfigMaps).Keeper(config.Writer), time.Minute, sweepEvery
+				source := embedded.Source{Cluster: w, Dispatcher: dispatch.New(config), SweepEvery: sweepEvery, Log: slog.New(slog.DiscardHandler)}
+				require.NoError(t, source.Open(t.Context()))
+
+				ctx, stop := context.WithCancel(t.Context())
+				var running sync.WaitGroup
+				running.Go(func() { source.Run(ctx) })
+				synctest.Wait()
+				tc.happens(w)
+				time.Sleep(2 * sweepEvery)
+				stop()
+				running.Wait()
+
+				require.Empty(t, w.All(object.WorkloadKind))
+				all := findings.All()
+				assert.WithinRange(t, all[len(all)-1].Time, fixture.Now.Add(tc.earliest), fixture.Now.Add(tc.latest))
+			})
+		})
+	}
+}
