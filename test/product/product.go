@@ -38,12 +38,17 @@ type Process struct {
 // killed, and the test fails if it ever printed [fixture.Secret].
 func Start(t testing.TB, args ...string) *Process {
 	t.Helper()
-	path, err := controlplane.Build(context.WithoutCancel(t.Context()), "./functions/epilog")
+	return start(t, "epilog", nil, args)
+}
+
+func start(t testing.TB, program string, env, args []string) *Process {
+	t.Helper()
+	path, err := controlplane.Build(context.WithoutCancel(t.Context()), "./functions/"+program)
 	require.NoError(t, err)
 
 	p := &Process{t: t, cmd: exec.CommandContext(t.Context(), path, args...), exited: make(chan struct{})}
 	p.cmd.Dir = t.TempDir()
-	p.cmd.Env = []string{"HOME=" + p.cmd.Dir}
+	p.cmd.Env = append([]string{"HOME=" + p.cmd.Dir}, env...)
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	require.NoError(t, p.cmd.Start())
 	go func() {
@@ -57,7 +62,7 @@ func Start(t testing.TB, args ...string) *Process {
 			t.Error("epilog printed a secret from a pod spec")
 		}
 		if t.Failed() {
-			t.Logf("epilog %s\nstdout:\n%.8000s\nstderr:\n%.8000s", strings.Join(args, " "), p.Stdout(), p.Stderr())
+			t.Logf("%s %s\nstdout:\n%.8000s\nstderr:\n%.8000s", program, strings.Join(args, " "), p.Stdout(), p.Stderr())
 		}
 	})
 	return p
@@ -86,6 +91,13 @@ func (p *Process) Wait() int {
 func (p *Process) Terminate() {
 	p.t.Helper()
 	require.NoError(p.t, p.cmd.Process.Signal(syscall.SIGTERM))
+}
+
+// Kill sends SIGKILL, and returns once the process has ended.
+func (p *Process) Kill() {
+	p.t.Helper()
+	require.NoError(p.t, p.cmd.Process.Kill())
+	p.Wait()
 }
 
 // Stop sends SIGTERM, and requires a clean exit.

@@ -12,19 +12,23 @@ import (
 	"github.com/epilog-k8s/epilog/shared/event"
 )
 
-var listening = regexp.MustCompile(`address=(\S+)`)
+var listening = regexp.MustCompile(`address(?:=|":")([^\s"]+)`)
 
-// Server is a running "epilog serve".
+// Server is a running "epilog serve" or function.
 type Server struct {
 	*Process
 	// Address is the host and port that it listens on.
 	Address string
+	// Token, if set, is sent as a bearer token.
+	Token string
 }
 
 // Answer is what the sender of an event gets back.
 type Answer struct {
 	Status           int
 	RetryAfter, Body string
+	// Reply is the event that came back, if one did.
+	Reply *event.Event
 }
 
 // Accepted is the answer to an event that needs no retry.
@@ -33,7 +37,17 @@ var Accepted = Answer{Status: http.StatusOK}
 // Serve starts "epilog serve" on a free loopback port, and returns once it listens.
 func Serve(t testing.TB, args ...string) *Server {
 	t.Helper()
-	p := Start(t, append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...)
+	return Start(t, append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...).server()
+}
+
+// Function is Serve for a handler's own program, with variables given as NAME=value.
+func Function(t testing.TB, name string, env []string, args ...string) *Server {
+	t.Helper()
+	return start(t, name, env, append([]string{"--listen", "127.0.0.1:0"}, args...)).server()
+}
+
+func (p *Process) server() *Server {
+	p.t.Helper()
 	p.Await("it listens", func() bool { return listening.MatchString(p.Stderr()) })
 	return &Server{Process: p, Address: listening.FindStringSubmatch(p.Stderr())[1]}
 }
@@ -52,11 +66,20 @@ func (s *Server) Send(e event.Event) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
+	if s.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+s.Token)
+	}
 	response, err := (&http.Client{Timeout: Patience}).Do(request)
 	if err != nil {
 		return Answer{}, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	return Answer{Status: response.StatusCode, RetryAfter: response.Header.Get("Retry-After"), Body: string(body)}, err
+	answer := Answer{Status: response.StatusCode, RetryAfter: response.Header.Get("Retry-After"), Body: string(body)}
+	if err != nil || response.Header.Get("Ce-Id") == "" {
+		return answer, err
+	}
+	reply, err := event.FromBinary("ce-", response.Header, body)
+	answer.Reply = &reply
+	return answer, err
 }
