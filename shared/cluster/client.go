@@ -6,6 +6,8 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +32,7 @@ type Client struct {
 	rest      *rest.RESTClient
 	host      string
 	resources resourceCache
+	skew      atomic.Int64
 	now       func() time.Time
 }
 
@@ -47,11 +50,13 @@ func New(config *rest.Config) (*Client, error) {
 	// Concurrency is bounded and yields to the server's own flow control, which a fixed rate cannot.
 	config.QPS = -1
 
-	client, err := rest.RESTClientFor(config)
-	if err != nil {
+	c := &Client{host: config.Host, now: time.Now}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return skewMeter{next, &c.skew} })
+	var err error
+	if c.rest, err = rest.RESTClientFor(config); err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
 	}
-	return &Client{rest: client, host: config.Host, now: time.Now}, nil
+	return c, nil
 }
 
 // Host returns the API server's address.

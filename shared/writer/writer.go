@@ -20,6 +20,7 @@ import (
 type Store interface {
 	Get(ctx context.Context, ref object.Ref) (object.Object, error)
 	RemoveFinalizer(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error)
+	PrepareDeletion(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error)
 	SetCondition(ctx context.Context, head *object.Head, condition metav1.Condition) error
 	Delete(ctx context.Context, head *object.Head) error
 }
@@ -111,8 +112,10 @@ func (s *Session) write(ctx context.Context, change plan.Change) error {
 	head := change.Target.Header()
 	switch change.Action {
 	case plan.Release:
-		_, err := s.release(ctx, head, change.Finalizer)
-		return err
+		return s.breaker.try(head, plan.Release, func() error {
+			_, err := s.Store.RemoveFinalizer(ctx, head, change.Finalizer)
+			return err
+		})
 	case plan.Finish:
 		return s.finish(ctx, head, change.Why)
 	case plan.Delete:
@@ -138,14 +141,6 @@ func (s *Session) confirm(ctx context.Context, witness object.Object) error {
 	return nil
 }
 
-func (s *Session) release(ctx context.Context, head *object.Head, finalizer string) (patched *object.Head, err error) {
-	err = s.breaker.try(head, plan.Release, func() error {
-		patched, err = s.Store.RemoveFinalizer(ctx, head, finalizer)
-		return err
-	})
-	return patched, err
-}
-
 func (s *Session) finish(ctx context.Context, head *object.Head, why plan.Why) error {
 	return s.breaker.try(head, plan.Finish, func() error {
 		return s.Store.SetCondition(ctx, head, metav1.Condition{
@@ -156,14 +151,18 @@ func (s *Session) finish(ctx context.Context, head *object.Head, why plan.Why) e
 }
 
 // delete patches first. Deleting an object whose finalizer cannot be removed would only leave it stuck.
-func (s *Session) delete(ctx context.Context, head *object.Head, finalizer string) (err error) {
+func (s *Session) delete(ctx context.Context, head *object.Head, finalizer string) error {
 	patched := head.Holds(finalizer)
 	if patched {
-		if head, err = s.release(ctx, head, finalizer); err != nil {
+		err := s.breaker.try(head, plan.Release, func() (err error) {
+			head, err = s.Store.PrepareDeletion(ctx, head, finalizer)
+			return err
+		})
+		if err != nil {
 			return err
 		}
 	}
-	err = s.breaker.try(head, plan.Delete, func() error { return s.Store.Delete(ctx, head) })
+	err := s.breaker.try(head, plan.Delete, func() error { return s.Store.Delete(ctx, head) })
 	if patched && fault.Is(err, fault.Gone) {
 		return nil // someone else's delete took effect because of our patch
 	}

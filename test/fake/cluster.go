@@ -150,6 +150,11 @@ func (c *Cluster) RemoveFinalizer(_ context.Context, head *object.Head, finalize
 	return c.write(Patch, head, plan.Change{Action: plan.Release, Finalizer: finalizer})
 }
 
+// PrepareDeletion implements writer.Store.
+func (c *Cluster) PrepareDeletion(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error) {
+	return c.RemoveFinalizer(ctx, head, finalizer)
+}
+
 // SetCondition implements writer.Store, for the Finished condition.
 func (c *Cluster) SetCondition(_ context.Context, head *object.Head, condition metav1.Condition) error {
 	_, err := c.write(Patch, head, plan.Change{Action: plan.Finish, Why: plan.Why{Reason: condition.Reason}})

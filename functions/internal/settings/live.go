@@ -2,7 +2,6 @@ package settings
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/epilog-k8s/epilog/shared/cluster"
 	"github.com/epilog-k8s/epilog/shared/dispatch"
@@ -34,7 +33,7 @@ func (s *Settings) Live(handlers ...handler.Handler) (Live, error) {
 	live := Live{
 		Client: client,
 		Shelf:  state.Shelf{ConfigMaps: client, Namespace: cmp.Or(s.stateNamespace, home)},
-		Config: dispatch.Config{Handlers: handlers, Source: client, Writer: writer.Writer{Scope: scope, Now: time.Now}},
+		Config: dispatch.Config{Handlers: handlers, Source: client, Writer: writer.Writer{Scope: scope, Now: client.Now}},
 	}
 	if s.Apply {
 		live.Config.Writer.Store = client
