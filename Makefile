@@ -6,13 +6,17 @@ INSTALL := test/tools/install.sh
 TOOLS := .tools/bin
 UNIT := ./functions/... ./handlers/... ./shared/... ./sources/...
 
-.PHONY: help build demo test test-unit bench fuzz lint
+.PHONY: help build manifests demo test test-unit bench fuzz lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/epilog
 	CGO_ENABLED=0 go build -o bin/epilog ./functions/epilog
+
+manifests: ## Render config/knative.yaml and config/standalone.yaml from the chart
+	$(INSTALL) helm
+	for mode in knative standalone; do config/render.sh $(TOOLS)/helm $$mode >config/$$mode.yaml; done
 
 demo: ## Watch epilog work on a throwaway API server (KEEP=1 leaves it up to explore)
 	@$(INSTALL) control-plane

@@ -1,0 +1,42 @@
+# Everything that the chart knows about each handler. The name is also that of
+# its Service, its Trigger, its directory under functions/ and its image.
+#
+#   feeds         which of the operations in feeds.yaml's feeds wake it
+#   read          rules that it always gets, in each namespace that it works in
+#   write         rules that it gets there only with apply
+#   readCluster   rules for cluster-scoped kinds
+#   readsOwners   whether it may get the kinds in owners.yaml
+#   optional      whether it is installed only when the value "handlers" names it
+
+podfinalizer:
+  feeds:
+    kueue-pods: [add, update, delete]
+    workloads: [add, update, delete]
+  read:
+    - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+    - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list]}
+  write:
+    - {apiGroups: [""], resources: [pods], verbs: [patch]}
+    - {apiGroups: [""], resources: [events], verbs: [create]}
+
+slicereplacer:
+  feeds:
+    workloads: [add, update]
+  read:
+    - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list]}
+  write:
+    - {apiGroups: [kueue.x-k8s.io], resources: [workloads/status], verbs: [patch]}
+    - {apiGroups: [""], resources: [events], verbs: [create]}
+
+workloadgc:
+  feeds:
+    workloads: [add, update]
+  read:
+    - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+    - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list]}
+  readCluster:
+    - {apiGroups: [kueue.x-k8s.io], resources: [admissionchecks], verbs: [get]}
+  readsOwners: true
+  write:
+    - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [patch, delete]}
+    - {apiGroups: [""], resources: [events], verbs: [create]}

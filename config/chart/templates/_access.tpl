@@ -1,0 +1,74 @@
+{{/*
+A ServiceAccount with its roles. Takes a dict of
+  root      $
+  name      the account's name
+  handlers  the entries of handlers.yaml that run under it, by name
+  feeds     the entries of feeds.yaml that it watches, by name
+  cluster   further cluster-scoped rules
+*/}}
+{{- define "epilog.account" }}
+{{- $values := .root.Values }}
+{{- $work := list }}
+{{- $cluster := .cluster | default list }}
+{{- $records := list }}
+{{- range .feeds }}
+{{- $work = append $work .rule }}
+{{- end }}
+{{- range $name, $handler := .handlers }}
+{{- $work = concat $work $handler.read }}
+{{- if $handler.readsOwners }}
+{{- range list ($.root.Files.Get "owners.yaml" | fromYaml) $values.extraOwners }}
+{{- range $group, $resources := . }}
+{{- $work = append $work (dict "apiGroups" (list $group) "resources" $resources "verbs" (list "get")) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if $values.apply }}
+{{- $work = concat $work $handler.write }}
+{{- end }}
+{{- $cluster = concat $cluster ($handler.readCluster | default list) }}
+{{- $records = append $records (print "epilog-" $name) }}
+{{- end }}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{ include "epilog.metadata" (list .root .name) }}
+{{- range $values.namespaces }}
+{{- include "epilog.grant" (dict "account" $ "namespace" . "rules" $work) }}
+{{- else }}
+{{- $cluster = concat $work $cluster }}
+{{- end }}
+{{- with $cluster }}
+{{- include "epilog.grant" (dict "account" $ "rules" .) }}
+{{- end }}
+{{- with $records }}
+{{- $rule := dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" . "verbs" (list "get" "update") }}
+{{- include "epilog.grant" (dict "account" $ "namespace" $.root.Release.Namespace "suffix" ":state" "rules" (list $rule)) }}
+{{- end }}
+{{- end }}
+
+{{/* A role and its binding, cluster-wide unless given a namespace. Their name keeps releases apart. */}}
+{{- define "epilog.grant" }}
+{{- $home := .account.root.Release.Namespace }}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
+{{- $name := printf "%s:%s%s" $home .account.name (.suffix | default "") }}
+{{- $metadata := dict "name" $name "labels" (dict "app.kubernetes.io/name" "epilog") }}
+{{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- range uniq .rules }}
+  - {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ .account.name }}, namespace: {{ quote $home }}}
+{{- end }}

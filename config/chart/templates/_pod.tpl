@@ -1,0 +1,55 @@
+{{- define "epilog.metricsPort" }}9464{{ end }}
+
+{{/*
+A pod spec that Knative Serving accepts with its default feature flags. It ends inside the container. Takes a dict of
+  root     $
+  program  the directory under functions/
+  account  the ServiceAccount
+  env      variables beyond the common ones
+*/}}
+{{- define "epilog.pod" -}}
+serviceAccountName: {{ .account }}
+enableServiceLinks: false
+{{- with .root.Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+containers:
+  - name: {{ .program }}
+    {{- with .root.Values.image.repository }}
+    image: {{ . }}/{{ $.program }}:{{ $.root.Values.image.tag | default $.root.Chart.AppVersion }}
+    {{- else }}
+    image: ko://github.com/epilog-k8s/epilog/functions/{{ .program }}
+    {{- end }}
+    env:
+      {{- range $name, $value := merge .env (include "epilog.env" .root | fromYaml) }}
+      {{- if $value }}
+      - {name: {{ $name }}, value: {{ quote $value }}}
+      {{- end }}
+      {{- end }}
+    resources:
+      {{- toYaml .root.Values.resources | nindent 6 }}
+    securityContext:
+      allowPrivilegeEscalation: false
+      capabilities: {drop: [ALL]}
+      readOnlyRootFilesystem: true
+      runAsNonRoot: true
+      seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{/* The variables of every process. Those that are empty or false are left out. */}}
+{{- define "epilog.env" }}
+EPILOG_APPLY: {{ .Values.apply }}
+EPILOG_ALL_NAMESPACES: {{ empty .Values.namespaces }}
+EPILOG_NAMESPACE: {{ join "," .Values.namespaces | quote }}
+EPILOG_RETENTION: {{ quote .Values.retention }}
+EPILOG_MIN_AGE: {{ quote .Values.minAge }}
+EPILOG_STATE_NAMESPACE: {{ quote .Release.Namespace }}
+EPILOG_SWEEP_DEADLINE: {{ .Values.sweepDeadlineSeconds }}s
+EPILOG_METRICS_LISTEN: {{ if .Values.metrics.enabled }}":{{ include "epilog.metricsPort" . }}"{{ end }}
+K_SINK: {{ quote .Values.sink }}
+K_LOGGING_CONFIG: {{ with .Values.logging }}{{ toJson . | quote }}{{ end }}
+K_OBSERVABILITY_CONFIG: {{ with .Values.observability }}{{ toJson . | quote }}{{ end }}
+{{- end }}
