@@ -37,20 +37,16 @@ func ToSink(binding Binding, log *slog.Logger) (*Queue, error) {
 	if err != nil {
 		return nil, fmt.Errorf("K_SINK: %w", err)
 	}
-	var overrides struct {
-		Extensions map[string]string `json:"extensions"`
-	}
-	if binding.Overrides != "" {
-		if err := json.Unmarshal([]byte(binding.Overrides), &overrides); err != nil {
-			return nil, fmt.Errorf("K_CE_OVERRIDES: %w", err)
-		}
+	extensions, err := parseOverrides(binding.Overrides)
+	if err != nil {
+		return nil, fmt.Errorf("K_CE_OVERRIDES: %w", err)
 	}
 	return start(&Queue{
 		name: "a CloudEvent", log: log,
 		wants: func(f plan.Finding) bool { return f.State == plan.Applied || f.State == plan.Blocked },
 		send: func(ctx context.Context, f plan.Finding) error {
 			e := event.New(event.ChangePrefix+string(f.State), "epilog.dev/"+f.Handler, f.Time)
-			for name, value := range overrides.Extensions {
+			for name, value := range extensions {
 				e.SetExtension(name, value)
 			}
 			e.SetSubject(f.Kind + "/" + f.Namespace + "/" + f.Name)
@@ -64,4 +60,24 @@ func ToSink(binding Binding, log *slog.Logger) (*Queue, error) {
 			return sender.Send(ctx, &e)
 		},
 	}), nil
+}
+
+// parseOverrides refuses at the start a name that would make every event invalid.
+func parseOverrides(text string) (extensions map[string]string, err error) {
+	if text == "" {
+		return nil, nil
+	}
+	var overrides struct {
+		Extensions map[string]string `json:"extensions"`
+	}
+	if err := json.Unmarshal([]byte(text), &overrides); err != nil {
+		return nil, err
+	}
+	trial := ce.New()
+	for name, value := range overrides.Extensions {
+		if err := trial.Context.SetExtension(name, value); err != nil {
+			return nil, fmt.Errorf("extension %.40q: %w", name, err)
+		}
+	}
+	return overrides.Extensions, nil
 }

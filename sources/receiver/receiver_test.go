@@ -87,7 +87,7 @@ func answer(t *testing.T, r *Receiver, request *http.Request) *httptest.Response
 	t.Helper()
 	got := httptest.NewRecorder()
 	r.ServeHTTP(got, request)
-	assert.Contains(t, []int{200, 400, 405, 413, 415, 429, 503}, got.Code)
+	assert.Contains(t, []int{200, 400, 401, 403, 405, 413, 415, 429, 503}, got.Code)
 	assert.Equal(t, got.Code == http.StatusOK, got.Body.Len() == 0)
 	assert.Equal(t, got.Code == http.StatusTooManyRequests || got.Code == http.StatusServiceUnavailable, got.Header().Get("Retry-After") != "")
 	assert.Less(t, got.Body.Len(), 700)

@@ -17,6 +17,12 @@ var listening = regexp.MustCompile(`address(?:=|":")([^\s"]+)`)
 // Server is a running "epilog serve" or function.
 type Server struct {
 	*Process
+	Endpoint
+}
+
+// Endpoint is something that receives events.
+type Endpoint struct {
+	tb testing.TB
 	// Address is the host and port that it listens on.
 	Address string
 	// Token, if set, is sent as a bearer token.
@@ -48,21 +54,22 @@ func Function(t testing.TB, name string, env []string, args ...string) *Server {
 
 func (p *Process) server() *Server {
 	p.t.Helper()
-	p.Await("it listens", func() bool { return listening.MatchString(p.Stderr()) })
-	return &Server{Process: p, Address: listening.FindStringSubmatch(p.Stderr())[1]}
+	logs := func() string { return p.Stderr() + p.Stdout() } // Knative's logger may write to either.
+	p.Await("it listens", func() bool { return listening.MatchString(logs()) })
+	return &Server{Process: p, Endpoint: Endpoint{tb: p.t, Address: listening.FindStringSubmatch(logs())[1]}}
 }
 
 // Post is Send for an event that must get an answer.
-func (s *Server) Post(e event.Event) Answer {
-	s.t.Helper()
+func (s *Endpoint) Post(e event.Event) Answer {
+	s.tb.Helper()
 	answer, err := s.Send(e)
-	require.NoError(s.t, err)
+	require.NoError(s.tb, err)
 	return answer
 }
 
 // Send delivers an event in binary mode, as a Broker does. Any goroutine may call it.
-func (s *Server) Send(e event.Event) (Answer, error) {
-	request, err := cehttp.NewHTTPRequestFromEvent(s.t.Context(), "http://"+s.Address, e)
+func (s *Endpoint) Send(e event.Event) (Answer, error) {
+	request, err := cehttp.NewHTTPRequestFromEvent(s.tb.Context(), "http://"+s.Address, e)
 	if err != nil {
 		return Answer{}, err
 	}

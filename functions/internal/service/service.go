@@ -7,8 +7,8 @@ import (
 	"errors"
 	"log/slog"
 	"os"
-	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -108,9 +108,12 @@ func (s *Service) Announce(what string, where slog.Attr) {
 
 // Close sends what is still to be sent.
 func (s *Service) Close() {
-	for _, l := range slices.Backward(s.listeners) {
-		l.Close()
+	// All at once, so that a dead sink cannot use up the time in which the totals must be saved.
+	var closing sync.WaitGroup
+	for _, l := range s.listeners {
+		closing.Go(l.Close)
 	}
+	closing.Wait()
 	if err := s.telemetry.Close(); err != nil {
 		s.Log.Warn("cannot flush telemetry", "error", err.Error())
 	}

@@ -28,7 +28,21 @@ func NewLogger(component string) (*slog.Logger, error) {
 		return nil, fmt.Errorf("K_LOGGING_CONFIG: %w", err)
 	}
 	logger, _ := logging.NewLoggerFromConfig(config, component)
-	return slog.New(logr.ToSlogHandler(zapr.NewLogger(logger.Desugar()))), nil
+	return slog.New(zapLevels{logr.ToSlogHandler(zapr.NewLogger(logger.Desugar()))}), nil
+}
+
+// zapLevels mends what is lost on the way through logr, which has no warnings, and whose debug lies below zap's.
+type zapLevels struct{ slog.Handler }
+
+const zapDebug slog.Level = -1
+
+func (h zapLevels) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn || h.Handler.Enabled(ctx, max(level, zapDebug))
+}
+
+func (h zapLevels) Handle(ctx context.Context, record slog.Record) error {
+	record.Level = max(record.Level, zapDebug)
+	return h.Handler.Handle(ctx, record)
 }
 
 // unsampled turns off the sampling that would drop most lines of a large sweep. They are the audit trail.
