@@ -27,6 +27,7 @@ type measurement struct {
 var measurements = []measurement{
 	{"irrelevant", measureIrrelevant},
 	{"latency", measureLatency},
+	{"function", measureFunction},
 	{"memory", measureMemory},
 	{"collect", measureCollect},
 }

@@ -10,8 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -54,14 +52,7 @@ func TestOneRefusedObjectHoldsUpNoOther(t *testing.T) {
 func TestARefusedWriteNamesTheMissingPermission(t *testing.T) {
 	s, l := newScene(t), newLeftovers()
 	s.create(l.all()...)
-	meta := metav1.ObjectMeta{Namespace: s.Namespace, Name: "reader"}
-	require.NoError(t, s.Client.Create(t.Context(), &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
-		{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list"}},
-	}}))
-	require.NoError(t, s.Client.Create(t.Context(), &rbacv1.RoleBinding{
-		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "reader"}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "reader"}},
-	}))
-	s.await("the role allows a preview", func() bool { return s.sweep("--as", "reader").Wait() == 0 })
+	s.allowReading()
 
 	epilog := s.sweep(append(apply, "--as", "reader")...)
 

@@ -12,7 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -80,7 +82,29 @@ func (s *scene) serve(flags ...string) *product.Server {
 }
 
 func (s *scene) aimed(flags []string) []string {
-	return append([]string{"--kubeconfig", s.tap.Kubeconfig, "-n", s.Namespace, "-o", "json"}, flags...)
+	return s.connected(append([]string{"-o", "json"}, flags...))
+}
+
+func (s *scene) function(name string, flags ...string) *product.Server {
+	s.t.Helper()
+	return product.Function(s.t, name, nil, s.connected(flags)...)
+}
+
+func (s *scene) connected(flags []string) []string {
+	return append([]string{"--kubeconfig", s.tap.Kubeconfig, "-n", s.Namespace, "--state-namespace", s.Namespace}, flags...)
+}
+
+// allowReading lets the user "reader" read all of the namespace, and write nothing.
+func (s *scene) allowReading() {
+	s.t.Helper()
+	meta := metav1.ObjectMeta{Namespace: s.Namespace, Name: "reader"}
+	require.NoError(s.t, s.Client.Create(s.t.Context(), &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
+		{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list"}},
+	}}))
+	require.NoError(s.t, s.Client.Create(s.t.Context(), &rbacv1.RoleBinding{
+		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "reader"}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "reader"}},
+	}))
+	s.await("the role allows a preview", func() bool { return s.sweep("--as", "reader").Wait() == 0 })
 }
 
 // hold keeps back epilog's next request of that method about the named object.

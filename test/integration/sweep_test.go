@@ -60,7 +60,7 @@ func TestOneSweepIsEnough(t *testing.T) {
 	assert.Equal(t, before, s.versions(l.bystanders()...))
 	assert.False(t, neighbour.gone(l.expired), "another namespace is out of scope")
 	writes := s.tap.Writes()
-	assert.Len(t, writes, 4, "one write for each change, and one more for the Workload's finalizer")
+	assert.Len(t, writes, 6, "one write for each of three changes, one for the Workload's finalizer, and an Event on each of two survivors")
 
 	second := s.sweep(apply...)
 	assert.Zero(t, second.Wait())

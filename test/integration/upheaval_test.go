@@ -29,6 +29,7 @@ func TestAChangingCluster(t *testing.T) {
 		{"v1beta1 is stored", controlplane.V1beta1Stored, speaksOnlyV1beta1},
 		{"the API server restarts under run", controlplane.V1beta2, survivesARestart},
 		{"history is lost under sweep and run", controlplane.V1beta2, survivesCompaction},
+		{"history is lost between the legs of a sweep", controlplane.V1beta2, resumesWithAnExpiredToken},
 	} {
 		t.Run(step.name, func(t *testing.T) {
 			require.NoError(t, cluster.InstallKueueCRDs(t.Context(), step.api))
