@@ -24,8 +24,9 @@ demo: ## Watch epilog work on a throwaway API server (KEEP=1 leaves it up to exp
 	@exec .tools/build/demo $(if $(KEEP),-keep)
 
 test: ## Run every test; installs a control plane and builds Kueue the first time
-	$(INSTALL) control-plane kueue
+	$(INSTALL) control-plane kueue helm promtool
 	go test -timeout 40m $(TESTFLAGS) ./...
+	go -C test/serving test -count=1 $(TESTFLAGS) ./...
 
 test-unit: ## Run the tests that need no server
 	go test $(TESTFLAGS) $(UNIT)
@@ -44,3 +45,4 @@ lint: ## Run go vet and golangci-lint, which also holds the import directions
 	$(INSTALL) golangci-lint
 	go vet ./...
 	$(TOOLS)/golangci-lint run
+	cd test/serving && go vet ./... && ../../$(TOOLS)/golangci-lint run

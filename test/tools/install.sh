@@ -165,12 +165,34 @@ install_program() {
   fi
 }
 
+# promtool_from_apt unpacks the package beside the other tools. It keeps its own
+# package lists, so it needs no root, changes nothing else and starts no server.
+promtool_from_apt() (
+  prefix=$tools/apt package=promtool
+  apt=(-qq -o "Dir::State::Lists=$prefix/lists" -o "Dir::Cache=$prefix/cache")
+  rm -rf "$prefix"
+  mkdir -p "$prefix/lists/partial" "$prefix/cache"
+  cd "$prefix"
+  apt-get "${apt[@]}" update
+  # Older releases have it inside the server's package.
+  [[ $(apt-cache "${apt[@]:1}" policy promtool) == *'Candidate: '[0-9]* ]] || package=prometheus
+  apt-get "${apt[@]}" download "$package"
+  dpkg-deb -x "$package"_*.deb root
+  rm -rf lists cache ./*.deb
+  link "$prefix/root/usr/bin/promtool"
+)
+
 # conda-forge's prometheus package holds only the server.
 install_promtool() {
   local path
   path=$(on_path promtool)
-  [[ -n $path ]] || fail "promtool not found: install the prometheus package with apt-get or brew"
-  ensure promtool promtool unpinned link "$path"
+  if [[ -n $path ]]; then
+    ensure promtool promtool unpinned link "$path"
+  elif have apt-get; then
+    ensure promtool promtool unpinned promtool_from_apt
+  else
+    fail "promtool not found: put it on PATH, for example with brew install prometheus"
+  fi
 }
 
 [[ $# -gt 0 ]] || fail "name one or more of: $names"

@@ -1,0 +1,71 @@
+# "7 stale _x3" is a Service that is scraped once after a ping, and at zero until the next.
+rule_files: [../../../config/chart/alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: sweeps go well for half an hour, then pings stop
+    interval: 1m
+    input_series:
+      - series: 'epilog_last_sweep_timestamp_seconds{namespace="epilog", handler="workloadgc", pod="a"}'
+        values: 0 stale _x3 300 stale _x3 600 stale _x3 900 stale _x3 1200 stale _x3 1500 stale _x3 1800 stale _x3
+    alert_rule_test:
+      - {alertname: EpilogSilent, eval_time: 34m}
+      - {alertname: EpilogSweepOverdue, eval_time: 100m}
+      - alertname: EpilogSweepOverdue
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: epilog, handler: workloadgc}
+            exp_annotations:
+              summary: workloadgc has not completed a sweep for over an hour.
+      - alertname: EpilogSilent
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No handler has been scraped for an hour. Check the PingSource, the Broker and the PodMonitor.
+
+  - name: backoff fires across the gaps, and ends as soon as another pod succeeds
+    interval: 1m
+    input_series:
+      - series: 'epilog_backoff_failures{namespace="epilog", handler="workloadgc", pod="a"}'
+        values: 1 stale _x3 2 stale _x3 3 stale _x3 4 stale _x3 5 stale _x3 6 stale _x3 7 stale _x3 8 stale _x3
+      - series: 'epilog_backoff_failures{namespace="epilog", handler="workloadgc", pod="b"}'
+        values: _x40 0 stale
+    alert_rule_test:
+      - {alertname: EpilogBackingOff, eval_time: 20m}
+      - alertname: EpilogBackingOff
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: epilog, handler: workloadgc}
+            exp_annotations:
+              summary: The cluster keeps failing workloadgc. Its log names the cause.
+      - {alertname: EpilogBackingOff, eval_time: 43m}
+
+  - name: an object ages while the Service is at zero, and zero means that none is stuck
+    interval: 1m
+    input_series:
+      - series: 'epilog_oldest_stuck_timestamp_seconds{namespace="epilog", handler="workloadgc", pod="a"}'
+        values: 60x70 stale _x13 0 stale
+    alert_rule_test:
+      - {alertname: EpilogObjectStuck, eval_time: 70m}
+      - alertname: EpilogObjectStuck
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: info, namespace: epilog, handler: workloadgc}
+            exp_annotations:
+              summary: workloadgc sees an object that has been stuck for over an hour.
+      - {alertname: EpilogObjectStuck, eval_time: 105m}
+
+  - name: a refusal must last two hours
+    interval: 1m
+    input_series:
+      - series: 'epilog_refused_objects{namespace="epilog", handler="workloadgc", pod="a"}'
+        values: 1x115 stale
+    alert_rule_test:
+      - {alertname: EpilogObjectsRefused, eval_time: 110m}
+      - alertname: EpilogObjectsRefused
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {severity: info, namespace: epilog, handler: workloadgc}
+            exp_annotations:
+              summary: The cluster keeps refusing changes by workloadgc to some objects.

@@ -1,0 +1,131 @@
+package chart
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"knative.dev/pkg/kmeta"
+	"sigs.k8s.io/yaml"
+)
+
+func TestPlainManifestsAreCurrent(t *testing.T) {
+	for _, mode := range modes {
+		want, err := run(t, filepath.Join(configDir, "render.sh"), tool(t, "helm"), mode)
+		require.NoError(t, err)
+		got, err := os.ReadFile(filepath.Join(configDir, mode+".yaml"))
+		require.NoError(t, err)
+		assert.Equal(t, string(want), string(got), `run "make manifests"`)
+	}
+}
+
+func TestValuesReachTheProcess(t *testing.T) {
+	sender := strings.ToLower(kmeta.ChildName("workloadgc", "-oidc-eventing.knative.dev-Trigger"))
+	for _, row := range []struct{ name, values, want, without string }{
+		{"observes everywhere by default", "", "EPILOG_ALL_NAMESPACES=true", "EPILOG_APPLY"},
+		{"applying deletes nothing by itself", "apply=true", "EPILOG_APPLY=true", "EPILOG_RETENTION"},
+		{"a retention of zero is one", "retention=0s", "EPILOG_RETENTION=0s", "EPILOG_APPLY"},
+		{"some namespaces", "namespaces={a,b}", "EPILOG_NAMESPACE=a,b", "EPILOG_ALL_NAMESPACES"},
+		{"a sink", "sink=http://audit", "K_SINK=http://audit", "K_LOGGING_CONFIG"},
+		{"a log level", `logging.loglevel\.workloadgc=debug`, `K_LOGGING_CONFIG={"loglevel.workloadgc":"debug"}`, "K_SINK"},
+		{
+			"pushed metrics", "metrics.enabled=false,observability.metrics.protocol=grpc",
+			`K_OBSERVABILITY_CONFIG={"metrics":{"protocol":"grpc"}}`, "EPILOG_METRICS_LISTEN",
+		},
+		{"only its Trigger may send", "knative.oidc=true", "EPILOG_OIDC_SUBJECTS=system:serviceaccount:ops:" + sender, "EPILOG_APPLY"},
+	} {
+		t.Run(row.name, func(t *testing.T) {
+			env := environment(podOf(t, render(t, "ops", row.values).named(t, "Service/workloadgc")))
+			assert.Contains(t, env, row.want)
+			assert.NotContains(t, strings.Join(env, " "), row.without)
+		})
+	}
+}
+
+func TestValuesShapeObjects(t *testing.T) {
+	for _, row := range []struct{ name, values, object, field, want string }{
+		{"all namespaces", "", "ApiServerSource/workloads", "spec.namespaceSelector", `{}`},
+		{
+			"some namespaces", "namespaces={a,b}", "ApiServerSource/workloads", "spec.namespaceSelector.matchExpressions",
+			`[{key: kubernetes.io/metadata.name, operator: In, values: [a, b]}]`,
+		},
+		{
+			"an old Kueue", "knative.kueueVersion=v1beta1", "ApiServerSource/workloads", "spec.resources",
+			`[{apiVersion: kueue.x-k8s.io/v1beta1, kind: Workload}]`,
+		},
+		{"Reference mode", "knative.eventMode=Reference", "ApiServerSource/kueue-pods", "spec.mode", `Reference`},
+		{
+			"a Trigger follows the event mode", "knative.eventMode=Reference", "Trigger/workloadgc", "spec.filters",
+			`[any: [exact: {type: dev.knative.sources.ping},
+			  all: [exact: {type: dev.epilog.sweep.continue}, exact: {handler: workloadgc}],
+			  all: [exact: {epilogfeed: workloads}, any: [exact: {type: dev.knative.apiserver.ref.add}, exact: {type: dev.knative.apiserver.ref.update}]]]]`,
+		},
+		{
+			"another dead-letter sink keeps the retries", "knative.delivery.deadLetterSink.uri=http://keep", "Broker/epilog", "spec.delivery",
+			`{retry: 6, backoffPolicy: exponential, backoffDelay: PT2S, timeout: PT120S, deadLetterSink: {uri: "http://keep"}}`,
+		},
+		{
+			"Kafka", "knative.broker.class=Kafka", "Broker/epilog", "metadata.annotations",
+			`{eventing.knative.dev/broker.class: Kafka, messaging.knative.dev/async-handler: "true"}`,
+		},
+		{"dead letters share the Broker's config", "knative.broker.config.name=kafka", "Broker/epilog-dead-letters", "spec.config", `{name: kafka}`},
+		{"a Service outlasts its sweep", "sweepDeadlineSeconds=200", "Service/workloadgc", "spec.template.spec.timeoutSeconds", `230`},
+		{"a delivery outlasts the Service", "sweepDeadlineSeconds=200", "Broker/epilog", "spec.delivery.timeout", `PT260S`},
+		{"OIDC", "knative.oidc=true", "Trigger/workloadgc", "spec.subscriber.audience", `epilog.dev/ops/workloadgc`},
+		{
+			"the operator's labels", "metrics.prometheusRule=true,metrics.labels.release=prom", "PrometheusRule/epilog", "metadata.labels",
+			`{app.kubernetes.io/name: epilog, release: prom}`,
+		},
+		{
+			"a standalone PodMonitor", "mode=standalone,metrics.podMonitor=true", "PodMonitor/epilog", "spec.podMetricsEndpoints",
+			`[{interval: 15s, port: metrics}]`,
+		},
+		{
+			"a function's PodMonitor", "metrics.podMonitor=true", "PodMonitor/epilog", "spec.podMetricsEndpoints",
+			`[{interval: 15s, port: user-port,
+			  relabelings: [{sourceLabels: [__address__], regex: '(.+):\d+', targetLabel: __address__, replacement: '${1}:9464'}]}]`,
+		},
+	} {
+		t.Run(row.name, func(t *testing.T) {
+			obj := render(t, "ops", row.values).named(t, row.object)
+			field, _, err := unstructured.NestedFieldNoCopy(obj.Object, strings.Split(row.field, ".")...)
+			require.NoError(t, err)
+			got, err := yaml.Marshal(field)
+			require.NoError(t, err)
+			assert.YAMLEq(t, row.want, string(got))
+		})
+	}
+}
+
+func TestAHandlerBringsOnlyWhatItNeeds(t *testing.T) {
+	all := render(t, "ops", "handlers={slicereplacer}")
+	assert.Equal(t, []string{"slicereplacer", "slicereplacer"}, all.of("Service", "Trigger").names())
+	assert.Equal(t, []string{"workloads"}, all.of("ApiServerSource").names())
+	assert.Equal(t, []string{"epilog-slicereplacer"}, all.of("ConfigMap").names())
+
+	pod := podOf(t, render(t, "ops", "handlers={slicereplacer},mode=standalone,image.repository=ours,image.tag=v1").named(t, "Deployment/epilog"))
+	assert.Contains(t, environment(pod), "EPILOG_HANDLERS=slicereplacer")
+	assert.Equal(t, "ours/epilog:v1", pod.Containers[0].Image)
+}
+
+func TestMistakenValuesAreRefused(t *testing.T) {
+	for values, want := range map[string]string{
+		"aply=true":                "aply",
+		"knative.broker.clas=x":    "clas",
+		"apply=yes":                "apply",
+		"retention=0":              "retention",
+		"retention=week":           "retention",
+		"handlers={gc}":            `there is no "gc"`,
+		"namespaces={Team A}":      "namespaces",
+		"extraOwners.ours={*}":     "extraOwners",
+		"sweepDeadlineSeconds=600": "sweepDeadlineSeconds",
+		"metrics.podMonitor=true,metrics.enabled=false": "needs metrics.enabled",
+	} {
+		_, err := template(t, "ops", values)
+		assert.ErrorContains(t, err, want, values)
+	}
+}
