@@ -38,9 +38,9 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 
 	process, err := c.run(ctx, "kube-apiserver", []string{
 		"--etcd-servers=" + c.etcdURL,
-		"--bind-address=" + loopback,
+		"--bind-address=" + c.apiServerIP,
 		"--secure-port=" + strconv.Itoa(c.apiServerPort),
-		"--advertise-address=" + loopback,
+		"--advertise-address=" + c.apiServerIP,
 		"--endpoint-reconciler-type=none", // Endpoints may not hold a loopback address.
 		"--cert-dir=" + c.dir,
 		"--tls-cert-file=" + c.certificate.certFile,

@@ -25,7 +25,7 @@ type certificate struct {
 
 // newCertificate makes a certificate that Kueue's rotator accepts as its own: one
 // with an RSA key, the names the rotator checks, and over 90 days to run.
-func newCertificate(dir string) (certificate, error) {
+func newCertificate(dir, apiServerIP string) (certificate, error) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	if err != nil {
 		return certificate{}, fmt.Errorf("generate key: %w", err)
@@ -39,7 +39,7 @@ func newCertificate(dir string) (certificate, error) {
 		BasicConstraintsValid: true,
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-		IPAddresses:           []net.IP{net.ParseIP(loopback)},
+		IPAddresses:           []net.IP{net.ParseIP(loopback), net.ParseIP(apiServerIP)},
 		DNSNames:              []string{"localhost", "kueue-ca", kueueWebhookHost},
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)

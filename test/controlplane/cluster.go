@@ -1,14 +1,17 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -27,6 +30,8 @@ import (
 type Options struct {
 	// Workloads chooses which of Kueue's CRDs to install.
 	Workloads WorkloadAPI
+	// Address is the IP address at which the API server listens, by default on loopback.
+	Address string
 }
 
 // Cluster is a running control plane. It is safe for concurrent use, except that
@@ -44,6 +49,7 @@ type Cluster struct {
 	dir           string
 	certificate   certificate
 	etcdURL       string
+	apiServerIP   string
 	apiServerPort int
 
 	mu        sync.Mutex
@@ -69,7 +75,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start control plane: %w", err)
 	}
-	c := &Cluster{dir: dir, workloads: NoKueue}
+	c := &Cluster{dir: dir, apiServerIP: cmp.Or(opts.Address, loopback), workloads: NoKueue}
 	if err := c.start(ctx, opts); err != nil {
 		return nil, errors.Join(fmt.Errorf("start control plane: %w", err), c.Stop())
 	}
@@ -77,7 +83,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
-	if c.certificate, err = newCertificate(c.dir); err != nil {
+	if c.certificate, err = newCertificate(c.dir, c.apiServerIP); err != nil {
 		return err
 	}
 	if err := c.startEtcd(ctx); err != nil {
@@ -100,7 +106,7 @@ func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
 
 func (c *Cluster) createClients() (err error) {
 	c.Config = &rest.Config{
-		Host:            "https://" + address(c.apiServerPort),
+		Host:            "https://" + net.JoinHostPort(c.apiServerIP, strconv.Itoa(c.apiServerPort)),
 		BearerToken:     rand.Text(),
 		TLSClientConfig: rest.TLSClientConfig{CAData: c.certificate.certPEM},
 		QPS:             -1,
@@ -140,20 +146,28 @@ func (c *Cluster) Stop() error {
 	return errors.Join(append(errs, os.RemoveAll(c.dir))...)
 }
 
+// StartProgram starts any program, which ends with the cluster at the latest.
+func (c *Cluster) StartProgram(path string, args ...string) (*Process, error) {
+	process, err := startProcess(c.dir, path, args)
+	if err != nil {
+		return nil, fmt.Errorf("start %s: %w", filepath.Base(path), err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.processes = append(c.processes, process)
+	return process, nil
+}
+
 // run starts a program from install.sh and waits until it is ready.
 func (c *Cluster) run(ctx context.Context, program string, args []string, ready check) (*Process, error) {
 	path, err := Tool(ctx, program)
 	if err != nil {
 		return nil, err
 	}
-	process, err := startProcess(c.dir, path, args)
+	process, err := c.StartProgram(path, args...)
 	if err != nil {
-		return nil, fmt.Errorf("start %s: %w", program, err)
+		return nil, err
 	}
-	c.mu.Lock()
-	c.processes = append(c.processes, process)
-	c.mu.Unlock()
-
 	if err := process.await(ctx, ready); err != nil {
 		return nil, errors.Join(fmt.Errorf("start %s: %w", program, err), process.Stop())
 	}

@@ -1,9 +1,12 @@
 package controlplane
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
@@ -15,12 +18,26 @@ func (c *Cluster) KubeconfigFor(user string, groups ...string) (path string, err
 	return c.writeKubeconfig(c.Config.Host, user, groups...)
 }
 
+// PodKubeconfig writes a kubeconfig that gives what a pod has: a real token for
+// an existing ServiceAccount, and that account's namespace.
+func (c *Cluster) PodKubeconfig(ctx context.Context, namespace, serviceAccount string) (path string, err error) {
+	issued, err := c.Clientset.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, serviceAccount, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	if err != nil {
+		return "", fmt.Errorf("get a token for %s/%s: %w", namespace, serviceAccount, err)
+	}
+	return c.saveKubeconfig(c.Config.Host, namespace, &clientcmdapi.AuthInfo{Token: issued.Status.Token})
+}
+
 func (c *Cluster) writeKubeconfig(server, user string, groups ...string) (path string, err error) {
+	return c.saveKubeconfig(server, "", &clientcmdapi.AuthInfo{Token: c.Config.BearerToken, Impersonate: user, ImpersonateGroups: groups})
+}
+
+func (c *Cluster) saveKubeconfig(server, namespace string, user *clientcmdapi.AuthInfo) (path string, err error) {
 	const name = "epilog"
 	config := clientcmdapi.NewConfig()
 	config.Clusters[name] = &clientcmdapi.Cluster{Server: server, CertificateAuthorityData: c.Config.CAData}
-	config.AuthInfos[name] = &clientcmdapi.AuthInfo{Token: c.Config.BearerToken, Impersonate: user, ImpersonateGroups: groups}
-	config.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
+	config.AuthInfos[name] = user
+	config.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name, Namespace: namespace}
 	config.CurrentContext = name
 
 	path = c.path("kubeconfig-" + rand.Text())

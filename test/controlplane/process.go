@@ -25,7 +25,7 @@ func startProcess(logDir, path string, args []string) (*Process, error) {
 	}
 	defer func() { _ = log.Close() }() // The child has its own descriptor.
 
-	cmd := exec.Command(path, args...) //nolint:gosec // The path comes from Tool.
+	cmd := exec.Command(path, args...) //nolint:gosec // The path comes from a test.
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = childAttributes()
 	process := &Process{cmd: cmd, logFile: log.Name(), exited: make(chan struct{})}

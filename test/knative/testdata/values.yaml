@@ -1,0 +1,5 @@
+apply: true
+retention: 1h
+createNamespace: true
+knative:
+  pingSchedule: "*/3 * * * * *"
