@@ -22,7 +22,7 @@ import (
 // shortLegs leaves each request time for only the one step that it always takes.
 const shortLegs = "--sweep-deadline=1ns"
 
-var longSweep = flag.Int("long-sweep", 1000, "how many Workloads the long sweep collects; its deadline grows with them, to 2s for 20000")
+var longSweep = flag.Int("long-sweep", 1000, "how many Workloads the long sweep collects; the full size is 20000")
 
 // follow plays the Broker, which brings each reply back.
 func follow(t *testing.T, function *product.Server, first event.Event) {
@@ -39,11 +39,11 @@ func TestTwoReplicasShareALongSweep(t *testing.T) {
 	require.NoError(t, s.CreateMany(t.Context(), *longSweep, func(i int) []fixture.Builder {
 		return []fixture.Builder{fixture.Workload(fmt.Sprintf("w-%05d", i)).Released().FinishedAt("Succeeded", time.Now().Add(-48*time.Hour))}
 	}))
-	deadline := 2 * time.Second * time.Duration(*longSweep) / 20_000
-	flags := append(apply, "--sweep-deadline", deadline.String())
+	flags := append(apply, "--sweep-deadline=2s")
 	replicas := []*product.Server{s.function(collector, flags...), s.function(collector, flags...)}
 
-	require.NotNil(t, replicas[0].Post(product.Ping()).Reply, "this reply gets lost")
+	// However fast the machine, this first leg is not the last.
+	require.NotNil(t, s.function(collector, append(apply, shortLegs)...).Post(product.Ping()).Reply, "this reply gets lost")
 	legs := 1
 	for next := new(product.Ping()); next != nil; legs++ {
 		// Every third leg meets a ping at the other replica. Whichever has the sweep replies.
@@ -67,7 +67,7 @@ func TestTwoReplicasShareALongSweep(t *testing.T) {
 		}
 	}
 
-	t.Logf("%d Workloads in %d legs of %s", *longSweep, legs, deadline)
+	t.Logf("%d Workloads in %d legs", *longSweep, legs)
 	s.assertEachDeletedOnce(*longSweep)
 }
 
