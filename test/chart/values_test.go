@@ -115,7 +115,7 @@ func TestAHandlerBringsOnlyWhatItNeeds(t *testing.T) {
 func TestMistakenValuesAreRefused(t *testing.T) {
 	for values, want := range map[string]string{
 		"aply=true":                "aply",
-		"knative.broker.clas=x":    "clas",
+		"knative.broker.flavor=x":  "flavor",
 		"apply=yes":                "apply",
 		"retention=0":              "retention",
 		"retention=week":           "retention",
