@@ -39,7 +39,7 @@ func TestTwoReplicasShareALongSweep(t *testing.T) {
 	require.NoError(t, s.CreateMany(t.Context(), *longSweep, func(i int) []fixture.Builder {
 		return []fixture.Builder{fixture.Workload(fmt.Sprintf("w-%05d", i)).Released().FinishedAt("Succeeded", time.Now().Add(-48*time.Hour))}
 	}))
-	flags := append(apply, "--sweep-deadline=2s")
+	flags := append([]string{"--sweep-deadline=2s"}, apply...)
 	replicas := []*product.Server{s.function(collector, flags...), s.function(collector, flags...)}
 
 	// However fast the machine, this first leg is not the last.
