@@ -135,7 +135,7 @@ func TestALongSweepReachesItsEnd(t *testing.T) {
 				in.Before, in.PageSize = tc.before, 100
 				legs := 1
 				for outcome := in.send(ping()); outcome.Reply != nil; legs++ {
-					require.Less(t, legs, 2*n, "the sweep gets nowhere")
+					require.Less(t, legs, n/20, "the sweep crawls")
 					outcome = in.send(tc.next(in, outcome.Reply))
 				}
 				assert.Greater(t, legs, 5)

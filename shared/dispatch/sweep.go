@@ -30,6 +30,7 @@ type sweep struct {
 	*pass
 	// stopAt is when it takes on no more work, provided that it has got somewhere.
 	stopAt time.Time
+	worked bool
 
 	mu         sync.Mutex
 	place      state.Place // all before it has been taken on
@@ -98,6 +99,12 @@ func (s *sweep) due(obj object.Object) []Task {
 
 // work does one round, and reports whether it took on all of it. Its view is newer than the listed objects.
 func (s *sweep) work(ctx context.Context, round []chore) (all bool) {
+	// Where a listing alone uses up the time, each one must still buy more than one object.
+	if soonest := time.Now().Add(s.SweepDeadline / 3); !s.worked && len(round) > 0 && soonest.After(s.stopAt) {
+		s.locked(func() { s.stopAt = soonest })
+	}
+	s.worked = s.worked || len(round) > 0
+
 	shared := s.Source.View()
 	var workers errgroup.Group
 	defer workers.Wait() //nolint:errcheck // failures are in the outcome
