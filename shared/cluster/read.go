@@ -26,19 +26,25 @@ const pageSize = 500
 
 // Get reads an object's current state.
 func (c *Client) Get(ctx context.Context, ref object.Ref) (object.Object, error) {
-	request, err := c.item(ctx, http.MethodGet, ref)
+	body, err := c.GetWhole(ctx, ref)
 	if err != nil {
 		return nil, err
-	}
-	body, err := send(ctx, request)
-	if err != nil {
-		return nil, c.noting(ref.Kind, err)
 	}
 	obj, err := object.Decode(ref.Kind, body)
 	if err != nil {
 		return nil, unreadable(err)
 	}
 	return obj, nil
+}
+
+// GetWhole reads an object as JSON, secrets and all.
+func (c *Client) GetWhole(ctx context.Context, ref object.Ref) ([]byte, error) {
+	request, err := c.item(ctx, http.MethodGet, ref)
+	if err != nil {
+		return nil, err
+	}
+	body, err := send(ctx, request)
+	return body, c.noting(ref.Kind, err)
 }
 
 // List implements view.Source.

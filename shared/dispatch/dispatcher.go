@@ -41,6 +41,8 @@ type Config struct {
 	Seen func(e *event.Event, relevant bool)
 	// Horizon is how far ahead the caller can keep a timer. Later work is left to a later sweep.
 	Horizon time.Duration
+	// Wake, if set, is given all work that falls due later, in place of Outcome.Later.
+	Wake func(Due)
 	// Serial makes a sweep decide one thing at a time, so that its findings come in a fixed order.
 	Serial bool
 }
@@ -69,6 +71,9 @@ type Task struct {
 	// so that no handler has seen it yet.
 	look handler.Sighting
 }
+
+// Subject returns what the task is about.
+func (t Task) Subject() object.Ref { return t.subject }
 
 // Due is a task and the time before which it is pointless. The zero time means now.
 type Due struct {
@@ -109,9 +114,9 @@ func (d *Dispatcher) Route(e *event.Event) (tasks []Due, err error) {
 	case err != nil:
 		return nil, err
 	case obj != nil:
-		return d.notice(hint.How, obj), nil
+		return d.Notice(hint.How, obj), nil
 	case hint.How == handler.Deleted:
-		return d.notice(hint.How, object.Stub(hint.Ref)), nil
+		return d.Notice(hint.How, object.Stub(hint.Ref)), nil
 	default:
 		return []Due{{Task: Task{subject: hint.Ref, look: hint.How}}}, nil
 	}
@@ -123,8 +128,8 @@ func (d *Dispatcher) seen(e *event.Event, relevant bool) {
 	}
 }
 
-// notice shows an object to the handlers that asked for its kind.
-func (d *Dispatcher) notice(how handler.Sighting, obj object.Object) []Due {
+// Notice shows an object to the handlers that asked for its kind, and returns the tasks that they call for.
+func (d *Dispatcher) Notice(how handler.Sighting, obj object.Object) []Due {
 	kind := obj.Header().GroupKind()
 	var tasks []Due
 	for i, wants := range d.descriptions {
@@ -182,6 +187,10 @@ func WithEvent(ctx context.Context, id string) context.Context {
 }
 
 func (d *Dispatcher) later(due Due) []Due {
+	if d.Wake != nil {
+		d.Wake(due)
+		return nil
+	}
 	if due.At.Sub(d.Writer.Now()) > d.Horizon {
 		return nil
 	}
@@ -198,7 +207,7 @@ func (d *Dispatcher) look(ctx context.Context, ref object.Ref, how handler.Sight
 		}
 		return outcome
 	}
-	for _, task := range d.notice(how, obj) {
+	for _, task := range d.Notice(how, obj) {
 		outcome.merge(d.Do(ctx, task))
 	}
 	return outcome

@@ -85,7 +85,7 @@ func (s *sweep) sweep(ctx context.Context) (finished bool) {
 // due returns the tasks that a listed object calls for now.
 func (s *sweep) due(obj object.Object) []Task {
 	var tasks []Task
-	for _, due := range s.notice(handler.Listed, obj) {
+	for _, due := range s.Notice(handler.Listed, obj) {
 		switch {
 		case s.diaries[due.handler] == nil:
 		case due.At.After(s.Writer.Now()):

@@ -64,6 +64,14 @@ func (h Hint) Payload() (object.Object, error) {
 	return obj, nil
 }
 
+// AsReference returns an event that only names the hint's object, so that whoever handles it reads the object afresh.
+func (h Hint) AsReference(original *Event) *Event {
+	e := ForObject(original.Source(), handler.Added, h.Ref.Kind.Group+"/", h.Ref, nil, original.Time())
+	e.SetType(referencePrefix + operations[handler.Added])
+	e.SetID(original.ID())
+	return &e
+}
+
 // Extension returns an extension attribute that is a string, or "".
 func Extension(e *Event, name string) string {
 	value, _ := e.Extensions()[name].(string)

@@ -33,6 +33,7 @@ const (
 	Unreachable  Cause = "Unreachable"
 	Unauthorized Cause = "Unauthorized"
 	ServerError  Cause = "ServerError"
+	StoreFailed  Cause = "StoreFailed" // an event store or archive cannot be written
 	Interrupted  Cause = "Interrupted" // epilog was told to stop, or ran out of time
 )
 

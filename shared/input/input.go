@@ -4,6 +4,7 @@ package input
 import (
 	"bufio"
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -27,11 +28,27 @@ type Text struct {
 	budget *budget
 }
 
-// NewText wraps a file's bytes.
+// NewText wraps a file's bytes, which may be gzipped.
 func NewText(file io.Reader) Text {
-	b := &budget{Reader: transform.NewReader(file, unicode.BOMOverride(transform.Nop))}
+	b := &budget{Reader: transform.NewReader(unzipped(file), unicode.BOMOverride(transform.Nop))}
 	return Text{Reader: bufio.NewReaderSize(b, bufferSize), budget: b}
 }
+
+func unzipped(file io.Reader) io.Reader {
+	buffered := bufio.NewReader(file)
+	if magic, _ := buffered.Peek(2); string(magic) != "\x1f\x8b" {
+		return buffered
+	}
+	zipped, err := gzip.NewReader(buffered)
+	if err != nil {
+		return broken{fmt.Errorf("damaged gzip header: %w", err)}
+	}
+	return zipped
+}
+
+type broken struct{ err error }
+
+func (b broken) Read([]byte) (int, error) { return 0, b.err }
 
 // NextRecord starts the size limit afresh. Call it between records.
 func (t Text) NextRecord() { t.budget.spent = 0 }

@@ -35,7 +35,14 @@ const (
 	ElasticAnnotation       = prefix + "elastic-job"
 	ReplacesAnnotation      = prefix + "workload-slice-replacement-for"
 	FirstSliceAnnotation    = prefix + "workload-slice-name"
+	WorkloadAnnotation      = prefix + "workload"
 )
+
+// Annotations are all of Kueue's that epilog reads.
+var Annotations = []string{
+	GroupNameKey, PrebuiltKey, GroupSizeAnnotation, RoleAnnotation, RetriableAnnotation, ServingAnnotation,
+	GroupWorkloadAnnotation, ElasticAnnotation, ReplacesAnnotation, FirstSliceAnnotation, WorkloadAnnotation,
+}
 
 // SliceReplaced is the reason on a replaced slice's Finished condition.
 // MultiKueue removes the running remote job when it sees any other.

@@ -26,6 +26,9 @@ const (
 	JSON  Format = "json"
 )
 
+// blockSize is how many rows of a table are aligned together.
+const blockSize = 2000
+
 // Printer prints findings and counts them. It is safe for concurrent use.
 type Printer struct {
 	mu     sync.Mutex
@@ -40,12 +43,17 @@ type Printer struct {
 
 // NewPrinter returns a printer for a run that ends. Its table is sorted and printed in large blocks.
 func NewPrinter(out io.Writer, format Format) *Printer {
-	return &Printer{out: out, format: format, table: table{blockSize: 2000}, timeless: true}
+	return &Printer{out: out, format: format, table: table{columns: findingColumns, blockSize: blockSize, sorted: true}, timeless: true}
+}
+
+// NewTimelinePrinter returns a printer that keeps the findings' order, and gives each one's time and event.
+func NewTimelinePrinter(out io.Writer, format Format) *Printer {
+	return &Printer{out: out, format: format, table: table{columns: timelineColumns, blockSize: blockSize}}
 }
 
 // NewLivePrinter returns a printer that prints each finding at once.
 func NewLivePrinter(out io.Writer, format Format) *Printer {
-	return &Printer{out: out, format: format, table: table{blockSize: 1, widths: usualWidths}}
+	return &Printer{out: out, format: format, table: table{columns: findingColumns, blockSize: 1}}
 }
 
 // Print prints one finding, or holds it until Flush.

@@ -4,34 +4,51 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
-type row [7]string
+type column struct {
+	name string
+	// usualWidth keeps a table that is printed row by row from shifting.
+	usualWidth int
+	value      func(plan.Finding) string
+}
 
 var (
-	header = row{"NAMESPACE", "OBJECT", "HANDLER", "ACTION", "STATE", "REASON", "MESSAGE"}
-	// usualWidths keep a table that is printed row by row from shifting.
-	usualWidths = [len(header)]int{12, 32, 14, 7, 7, 21}
+	timeColumn  = column{"TIME", 20, func(f plan.Finding) string { return f.Time.Format(time.RFC3339) }}
+	eventColumn = column{"EVENT", 36, func(f plan.Finding) string { return f.Event }}
+	// The first two order a table that is printed in blocks.
+	findingColumns = []column{
+		{"NAMESPACE", 12, func(f plan.Finding) string { return f.Namespace }},
+		{"OBJECT", 32, func(f plan.Finding) string { return strings.ToLower(f.Kind) + "/" + f.Name }},
+		{"HANDLER", 14, func(f plan.Finding) string { return f.Handler }},
+		{"ACTION", 7, func(f plan.Finding) string { return string(f.Action) }},
+		{"STATE", 7, func(f plan.Finding) string { return string(f.State) }},
+		{"REASON", 21, func(f plan.Finding) string { return f.Reason }},
+		{"MESSAGE", 0, func(f plan.Finding) string { return f.Message }},
+	}
+	timelineColumns = slices.Concat([]column{timeColumn}, findingColumns[:6], []column{eventColumn}, findingColumns[6:])
 )
 
 // table aligns rows a block at a time, so that its memory does not grow with the findings.
 type table struct {
+	columns   []column
 	blockSize int
-	rows      []row
-	widths    [len(header)]int
-	begun     bool
+	sorted    bool
+	rows      [][]string
+	widths    []int // nil until the header has been printed
 }
 
 // add returns the text of the block if the finding completes one.
 func (t *table) add(f plan.Finding) []byte {
-	r := row{f.Namespace, strings.ToLower(f.Kind) + "/" + f.Name, f.Handler, string(f.Action), string(f.State), f.Reason, f.Message}
-	for i := range r {
-		r[i] = Printable(r[i])
+	row := make([]string, len(t.columns))
+	for i, c := range t.columns {
+		row[i] = Printable(c.value(f))
 	}
-	if t.rows = append(t.rows, r); len(t.rows) < t.blockSize {
+	if t.rows = append(t.rows, row); len(t.rows) < t.blockSize {
 		return nil
 	}
 	return t.flush()
@@ -41,26 +58,39 @@ func (t *table) flush() []byte {
 	if len(t.rows) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(t.rows, func(a, b row) int { return slices.Compare(a[:2], b[:2]) })
-	if !t.begun {
-		t.rows, t.begun = slices.Insert(t.rows, 0, header), true
+	if t.sorted {
+		slices.SortStableFunc(t.rows, func(a, b []string) int { return slices.Compare(a[:2], b[:2]) })
 	}
-	for _, r := range t.rows {
-		for i, cell := range r {
+	if t.widths == nil {
+		t.begin()
+	}
+	for _, row := range t.rows {
+		for i, cell := range row {
 			t.widths[i] = max(t.widths[i], utf8.RuneCountInString(cell))
 		}
 	}
 	var text []byte
-	for _, r := range t.rows {
-		last := len(r) - 1
-		for i, cell := range r[:last] {
+	for _, row := range t.rows {
+		last := len(row) - 1
+		for i, cell := range row[:last] {
 			text = append(text, cell...)
 			text = append(text, strings.Repeat(" ", t.widths[i]-utf8.RuneCountInString(cell)+2)...)
 		}
-		text = append(append(text, r[last]...), '\n')
+		text = append(append(text, row[last]...), '\n')
 	}
 	t.rows = t.rows[:0]
 	return text
+}
+
+func (t *table) begin() {
+	header := make([]string, len(t.columns))
+	t.widths = make([]int, len(t.columns))
+	for i, c := range t.columns {
+		if header[i] = c.name; t.blockSize == 1 {
+			t.widths[i] = c.usualWidth
+		}
+	}
+	t.rows = slices.Insert(t.rows, 0, header)
 }
 
 // Printable escapes what a terminal would act on instead of showing.

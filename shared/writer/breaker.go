@@ -14,6 +14,9 @@ import (
 // tripAfter is how many requests in a row must meet a dead webhook before the rest are spared.
 const tripAfter = 8
 
+// archiving is the route to the archive, which can be dead too.
+const archiving plan.Action = "archive"
+
 // breaker stops a session from sending thousands of requests into a dead
 // webhook, each of which can take ten seconds to fail. Requests that the
 // webhook may not intercept, of another sort or in another namespace, go on.
@@ -60,7 +63,7 @@ func (b *breaker) spare(via route) error {
 func (b *breaker) record(via route, failed *fault.Error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if failed == nil || failed.Cause != fault.WebhookDown {
+	if failed == nil || failed.Cause != fault.WebhookDown && failed.Cause != fault.StoreFailed {
 		delete(b.outages, via)
 		return
 	}

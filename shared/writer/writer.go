@@ -31,6 +31,8 @@ type Writer struct {
 	Store Store
 	Scope object.Scope
 	Now   func() time.Time
+	// Archive, if set, stores a durable copy of a Workload that a change is about to make vanish.
+	Archive func(context.Context, *object.Head) error
 }
 
 // Session is a run of related plans, such as one sweep's. They share a pace,
@@ -103,6 +105,9 @@ func (s *Session) write(ctx context.Context, change plan.Change) error {
 	if err := s.confirm(ctx, change.Witness); err != nil {
 		return err
 	}
+	if err := s.archive(ctx, change); err != nil {
+		return err
+	}
 	// A write that has begun is seen through, so that it is reported as what it was.
 	if err := ctx.Err(); err != nil {
 		return fault.New(fault.Interrupted, "stopped before the change was made")
@@ -123,6 +128,15 @@ func (s *Session) write(ctx context.Context, change plan.Change) error {
 	default:
 		return fault.New(fault.Invalid, "%q is not an action", change.Action)
 	}
+}
+
+func (s *Session) archive(ctx context.Context, change plan.Change) error {
+	head := change.Target.Header()
+	vanishes := change.Action == plan.Delete || change.Action == plan.Release && head.Deleting()
+	if s.Archive == nil || !vanishes || head.GroupKind() != object.WorkloadKind {
+		return nil
+	}
+	return s.breaker.try(head, archiving, func() error { return s.Archive(ctx, head) })
 }
 
 // confirm reads the witness again. A guard protects only the object that is written.

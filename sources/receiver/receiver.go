@@ -34,6 +34,11 @@ type Sink interface {
 	Dispatch(ctx context.Context, e *event.Event) (dispatch.Outcome, error)
 }
 
+// BatchSink is a Sink that would rather have a request's events all at once.
+type BatchSink interface {
+	DispatchAll(ctx context.Context, events []event.Event) dispatch.Outcome
+}
+
 // Receiver is an http.Handler for binary, structured and batched CloudEvents.
 type Receiver struct {
 	// Senders, if set, are the only ones who may send events.
@@ -96,6 +101,11 @@ func (r *Receiver) receive(w http.ResponseWriter, request *http.Request) (reply 
 	}
 
 	events, refused := decode(w, request)
+	if batcher, ok := r.sink.(BatchSink); ok && len(events) > 0 {
+		outcome := batcher.DispatchAll(request.Context(), events)
+		outcome.Log(r.log, events[0].ID())
+		return nil, refusalFor(outcome, nil)
+	}
 	for i := range events {
 		outcome, err := r.sink.Dispatch(request.Context(), &events[i])
 		outcome.Log(r.log, events[i].ID())

@@ -26,19 +26,21 @@ func (o *options) offline(ctx context.Context, files []string, progress func(rea
 	// Nearly all of the heap is the saved objects, which the default would let garbage double.
 	debug.SetGCPercent(40)
 	saved, read := snapshot.New(), 0
+	err = o.readDumps(ctx, files, func(obj object.Object) {
+		saved.Put(obj)
+		read++
+		progress(read)
+	})
+	return dispatch.Config{Handlers: o.handlers, Source: saved, Serial: true, Writer: writer.Writer{Scope: scope, Now: time.Now}}, err
+}
+
+func (o *options) readDumps(ctx context.Context, files []string, emit func(object.Object)) error {
 	for _, name := range files {
-		err := o.withFile(ctx, name, func(file io.Reader) error {
-			return dump.Read(file, func(obj object.Object) {
-				saved.Put(obj)
-				read++
-				progress(read)
-			})
-		})
-		if err != nil {
-			return dispatch.Config{}, err
+		if err := o.withFile(ctx, name, func(file io.Reader) error { return dump.Read(file, emit) }); err != nil {
+			return err
 		}
 	}
-	return dispatch.Config{Handlers: o.handlers, Source: saved, Serial: true, Writer: writer.Writer{Scope: scope, Now: time.Now}}, nil
+	return nil
 }
 
 // withFile returns when ctx ends, even if the file is a pipe that blocks its opening or reading.

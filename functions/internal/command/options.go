@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
+	"github.com/epilog-k8s/epilog/functions/internal/storage"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/report"
@@ -19,6 +20,7 @@ import (
 type options struct {
 	Streams
 	settings.Settings
+	storage      storage.Options
 	handlerNames []string
 	output       string
 
@@ -67,7 +69,7 @@ func complete(command *cobra.Command, flag string, values ...string) {
 
 // checkedLive is for commands that are of no use until the cluster answers.
 func (o *options) checkedLive(ctx context.Context) (settings.Live, error) {
-	live, err := o.Live(o.handlers...)
+	live, err := o.Live(ctx, o.handlers...)
 	if err == nil {
 		err = live.Client.Check(ctx)
 	}

@@ -87,6 +87,7 @@ func oneLine(err error) string {
 }
 
 func newRoot(o *options) *cobra.Command {
+	o.Extensions = []settings.Extension{&o.storage}
 	root := &cobra.Command{
 		Use:   "epilog",
 		Short: "Look after the end of a batch workload's life on Kubernetes",
@@ -105,6 +106,6 @@ Every flag has a variable: --min-age is EPILOG_MIN_AGE.`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newSweep(o), newRun(o), newServe(o))
+	root.AddCommand(newSweep(o), newRun(o), newServe(o), newReplay(o))
 	return root
 }

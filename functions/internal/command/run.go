@@ -17,6 +17,7 @@ func newRun(o *options) *cobra.Command {
 	var (
 		sweepEvery time.Duration
 		running    service.Options
+		record     string
 	)
 	command := &cobra.Command{
 		Use:   "run",
@@ -41,6 +42,13 @@ logs to stderr.`,
 				return err
 			}
 			defer s.Close()
+			if record != "" {
+				stop, err := o.storage.Record(ctx, record, &s.Config, s.Log)
+				if err != nil {
+					return err
+				}
+				defer stop()
+			}
 			s.Config.Horizon = sweepEvery
 			source := embedded.Source{Cluster: s.Client, Dispatcher: s.Dispatcher(), SweepEvery: sweepEvery, Log: s.Log}
 			if err := source.Open(ctx); err != nil {
@@ -53,6 +61,7 @@ logs to stderr.`,
 		},
 	}
 	settings.DurationVar(command.Flags(), &sweepEvery, "sweep-every", 5*time.Minute, "The time between sweeps")
+	command.Flags().StringVar(&record, "record", "", "Store every event at this `location`, for replay: a folder or s3://BUCKET/PREFIX")
 	running.AddFlags(command.Flags())
 	o.attach(command, func() error {
 		if sweepEvery <= 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
 	"github.com/epilog-k8s/epilog/shared/announce"
 	"github.com/epilog-k8s/epilog/shared/dispatch"
@@ -19,6 +20,8 @@ import (
 	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/report"
 )
+
+const runAgainToApply = "Nothing was changed. To make these changes, run again with --apply."
 
 type sweep struct {
 	*options
@@ -119,13 +122,19 @@ func (s *sweep) source(ctx context.Context, printer *report.Printer) (config dis
 	if err != nil {
 		return config, nil, err
 	}
+	done = reportTo(&live, printer.Print)
+	return live.Config, done, nil
+}
+
+// reportTo sends a one-off command's findings to report, and its changes to Kubernetes as Events.
+func reportTo(live *settings.Live, report func(plan.Finding)) (done func()) {
 	// Many who may change an object may not post Events, and the findings have told them all.
 	events := announce.ToKubernetes(live.Client, slog.New(slog.DiscardHandler))
 	live.Config.Report = func(finding plan.Finding) {
-		printer.Print(finding)
+		report(finding)
 		events.Report(finding)
 	}
-	return live.Config, events.Close, nil
+	return events.Close
 }
 
 func (s *sweep) conclude(tally report.Tally, config dispatch.Config, outcome dispatch.Outcome) {
@@ -141,7 +150,7 @@ func (s *sweep) conclude(tally report.Tally, config dispatch.Config, outcome dis
 	case tally.Planned > 0 && s.files != nil:
 		fmt.Fprintln(out, "Nothing was changed. To make these changes, run against the cluster with --apply in place of -f.")
 	case tally.Planned > 0:
-		fmt.Fprintln(out, "Nothing was changed. To make these changes, run again with --apply.")
+		fmt.Fprintln(out, runAgainToApply)
 	}
 }
 

@@ -17,17 +17,22 @@ import (
 )
 
 // Main runs one handler as a Knative function, set up by EPILOG_ variables or the flags of "epilog serve".
-func Main(newHandler func(policy.Policy) handler.Handler) {
-	if err := Function(signals.NewContext(), os.Args[1:], newHandler); err != nil && !errors.Is(err, pflag.ErrHelp) {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", newHandler(policy.Policy{}).Describe().Name, err)
+func Main(newHandler func(policy.Policy) handler.Handler, extensions ...settings.Extension) {
+	Exit(newHandler(policy.Policy{}).Describe().Name, Function(signals.NewContext(), os.Args[1:], newHandler, extensions...))
+}
+
+// Exit ends the process if a function has failed.
+func Exit(name string, err error) {
+	if err != nil && !errors.Is(err, pflag.ErrHelp) {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
 		os.Exit(1)
 	}
 }
 
 // Function is Main without the process around it.
-func Function(ctx context.Context, args []string, newHandler func(policy.Policy) handler.Handler) error {
+func Function(ctx context.Context, args []string, newHandler func(policy.Policy) handler.Handler, extensions ...settings.Extension) error {
 	var (
-		common  settings.Settings
+		common  = settings.Settings{Extensions: extensions}
 		options Options
 		http    HTTP
 	)
@@ -47,7 +52,7 @@ func Function(ctx context.Context, args []string, newHandler func(policy.Policy)
 	if err != nil {
 		return err
 	}
-	live, err := common.Live(newHandler(common.Policy))
+	live, err := common.Live(ctx, newHandler(common.Policy))
 	if err != nil {
 		return err
 	}

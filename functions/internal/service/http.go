@@ -45,29 +45,41 @@ func (h *HTTP) Check() error {
 	return nil
 }
 
-// Serve hands the service's handlers the events that arrive, until ctx ends and the work in flight is done.
+// ChecksSenders reports whether only some may send events.
+func (h *HTTP) ChecksSenders() bool { return h.audience != "" }
+
+// Senders returns those who may.
+func (h *HTTP) Senders(reviewer receiver.TokenReviewer) *receiver.Senders {
+	return receiver.NewSenders(reviewer, h.audience, h.subjects)
+}
+
+// Serve listens, says where, and returns once ctx has ended and the work in flight is done.
+func (h *HTTP) Serve(ctx context.Context, front http.Handler, listening func(address slog.Attr)) error {
+	listener, err := settings.Listen(ctx, h.address)
+	if err != nil {
+		return err
+	}
+	listening(slog.String("address", listener.Addr().String()))
+	drainer := &handlers.Drainer{Inner: front, QuietPeriod: quietFor}
+	return receiver.Serve(ctx, listener, drainer, func() {
+		defer time.AfterFunc(lingerFor, drainer.Reset).Stop()
+		drainer.Drain()
+	})
+}
+
+// Serve hands the service's handlers the events that arrive.
 func (s *Service) Serve(ctx context.Context, h HTTP) error {
 	var sink receiver.Sink = s.Dispatcher()
 	if s.telemetry.Tracing {
 		sink = s.telemetry.Traced(sink)
 	}
 	events := receiver.New(sink, s.Log)
-	if h.audience != "" {
-		events.Senders = receiver.NewSenders(s.Client, h.audience, h.subjects)
+	if h.ChecksSenders() {
+		events.Senders = h.Senders(s.Client)
 	}
 	var front http.Handler = events
 	if s.telemetry.Tracing {
 		front = telemetry.ContinueTraces(front)
 	}
-
-	listener, err := settings.Listen(ctx, h.address)
-	if err != nil {
-		return err
-	}
-	s.Announce("listening", slog.String("address", listener.Addr().String()))
-	drainer := &handlers.Drainer{Inner: front, QuietPeriod: quietFor}
-	return receiver.Serve(ctx, listener, drainer, func() {
-		defer time.AfterFunc(lingerFor, drainer.Reset).Stop()
-		drainer.Drain()
-	})
+	return h.Serve(ctx, front, func(address slog.Attr) { s.Announce("listening", address) })
 }

@@ -31,7 +31,8 @@ type Connection struct {
 	allNamespaces bool
 }
 
-func (c *Connection) addFlags(flags *pflag.FlagSet) {
+// AddFlags declares kubectl's flags.
+func (c *Connection) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "Path to the kubeconfig `file` (default: as kubectl finds it, or the pod's own account)")
 	flags.StringVar(&c.overrides.CurrentContext, "context", "", "The kubeconfig context to use")
 	flags.StringVar(&c.overrides.AuthInfo.Impersonate, "as", "", "The `user` to act as")

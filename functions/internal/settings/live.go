@@ -2,6 +2,7 @@ package settings
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/epilog-k8s/epilog/shared/cluster"
 	"github.com/epilog-k8s/epilog/shared/dispatch"
@@ -24,7 +25,7 @@ type Live struct {
 func (l Live) Applies() bool { return l.Config.Writer.Store != nil }
 
 // Live connects the handlers to the cluster. It makes no request.
-func (s *Settings) Live(handlers ...handler.Handler) (Live, error) {
+func (s *Settings) Live(ctx context.Context, handlers ...handler.Handler) (Live, error) {
 	client, home, err := s.Connect()
 	if err != nil {
 		return Live{}, err
@@ -37,6 +38,11 @@ func (s *Settings) Live(handlers ...handler.Handler) (Live, error) {
 	}
 	if s.Apply {
 		live.Config.Writer.Store = client
+	}
+	for _, extension := range s.Extensions {
+		if err == nil {
+			err = extension.Extend(ctx, &live)
+		}
 	}
 	return live, err
 }

@@ -2,6 +2,7 @@
 package settings
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -18,13 +19,21 @@ type Settings struct {
 	Connection
 	Apply  bool
 	Policy policy.Policy
+	// Extensions are the features that only some programs link.
+	Extensions []Extension
 
 	stateNamespace string
 }
 
+// Extension is a feature with flags of its own.
+type Extension interface {
+	AddFlags(*pflag.FlagSet)
+	Extend(context.Context, *Live) error
+}
+
 // AddFlags declares the flags and sets the defaults.
 func (s *Settings) AddFlags(flags *pflag.FlagSet) {
-	s.addFlags(flags)
+	s.Connection.AddFlags(flags)
 	flags.BoolVar(&s.Apply, "apply", false, "Make the changes. Without it, nothing is written")
 	flags.Func("retention", "Delete Workloads this long after they finish: a `duration` such as 12h or 7d, or 0s for at once (default: keep them)",
 		func(text string) error {
@@ -32,6 +41,9 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 			s.Policy.Retention = &retention
 			return err
 		})
+	for _, extension := range s.Extensions {
+		extension.AddFlags(flags)
+	}
 	flags.StringVar(&s.stateNamespace, "state-namespace", "", "The `namespace` of epilog's own ConfigMaps (default: the pod's, or the context's)")
 	DurationVar(flags, &s.Policy.MinAge, "min-age", policy.DefaultMinAge, "How old an object must be before a missing owner or Workload counts as gone")
 }

@@ -97,7 +97,7 @@ contexts: [{name: one, context: {cluster: c, namespace: home}}, {name: two, cont
 	} {
 		s, err := parse(t, "", args)
 		require.NoError(t, err)
-		if live, err := s.Live(); err != nil {
+		if live, err := s.Live(t.Context()); err != nil {
 			assert.ErrorContains(t, err, want, args)
 		} else {
 			assert.Equal(t, want, live.Config.Writer.Scope.String(), args)

@@ -1,0 +1,60 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strings"
+
+	"golang.org/x/time/rate"
+
+	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/sources/stored"
+)
+
+// giveUpAfter is how many events in a row may fail before the receiver is taken to be down.
+const giveUpAfter = 5
+
+// resend sends one event at a time, so that they arrive in order.
+func (r *replayCommand) resend(ctx context.Context, records iter.Seq[stored.Record]) error {
+	scope, err := r.Scope(object.Scope{All: true})
+	if err != nil {
+		return err
+	}
+	sender, err := event.NewSender(r.to, nil)
+	if err != nil {
+		return fmt.Errorf("--to: %w", err)
+	}
+	pace := rate.NewLimiter(rate.Limit(r.rate), 1)
+	sent, failures := 0, 0
+	defer func() { fmt.Fprintf(r.Err, "Sent %s.\n", count(sent, "event")) }()
+
+	for record := range records {
+		// A ping names no namespace, and would start a sweep of all that its receiver may touch.
+		if hint, _, _ := event.ParseHint(&record.Event); !scope.Contains(hint.Ref.Namespace) {
+			continue
+		}
+		if err := pace.Wait(ctx); err != nil {
+			return err
+		}
+		if err := sender.Send(ctx, withoutDeliveryHistory(&record.Event)); err == nil {
+			sent, failures = sent+1, 0
+		} else if r.complain(&record, err); failures+1 == giveUpAfter {
+			return fmt.Errorf("gave up after %d failures in a row, at %s", giveUpAfter, record.Where())
+		} else {
+			failures++
+		}
+	}
+	return nil
+}
+
+// withoutDeliveryHistory removes what a Broker added when it gave up. An old time to live would get the event dropped.
+func withoutDeliveryHistory(e *event.Event) *event.Event {
+	for name := range e.Extensions() {
+		if strings.HasPrefix(name, "knativeerror") || name == "knativebrokerttl" {
+			e.SetExtension(name, nil)
+		}
+	}
+	return e
+}

@@ -1,0 +1,88 @@
+// Package stored reads saved CloudEvents from files, folders and stores, in the order of their times.
+package stored
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/epilog-k8s/epilog/shared/event"
+)
+
+// Format is how each record holds its event.
+type Format string
+
+// The formats.
+const (
+	JSON Format = "json" // the CloudEvents JSON format
+	Kcat Format = "kcat" // a Kafka record, as "kcat -J" prints it
+)
+
+// Record is an event, or the reason why there is none.
+type Record struct {
+	Event event.Event
+	Err   error
+	// File and Line say where it is, and Number which of the file's records.
+	File         string
+	Line, Number int
+}
+
+// Where gives "events.jsonl:12 (record 12)".
+func (r *Record) Where() string {
+	if r.Line == 0 {
+		return r.File
+	}
+	return fmt.Sprintf("%s:%d (record %d)", r.File, r.Line, r.Number)
+}
+
+func (r *Record) time() time.Time {
+	if r.Err != nil {
+		return time.Time{}
+	}
+	return r.Event.Time()
+}
+
+// cursor returns the next record, or false at the end.
+type cursor func() (Record, bool)
+
+func (f Format) read(name string, file io.Reader) cursor {
+	frames, number := newFramer(file), 0
+	return func() (Record, bool) {
+		text, line, err := frames.next()
+		if errors.Is(err, io.EOF) {
+			return Record{}, false
+		}
+		number++
+		record := Record{File: name, Line: line, Number: number, Err: err}
+		if err == nil {
+			record.Event, record.Err = f.parse(text)
+		}
+		return record, true
+	}
+}
+
+func (f Format) parse(text []byte) (event.Event, error) {
+	if f == Kcat {
+		return fromKcat(text)
+	}
+	e, err := event.FromJSON(text)
+	switch {
+	case err == nil || bytes.Contains(text, []byte(`"specversion":`)):
+	case bytes.Contains(text, []byte(`"payload"`)):
+		err = fmt.Errorf("%w; for kcat's output, pass --format kcat", err)
+	case bytes.Contains(text, []byte(`"apiVersion"`)):
+		err = fmt.Errorf(`%w; for kubectl's output, use --from-dump or "epilog sweep -f"`, err)
+	}
+	return e, err
+}
+
+// failure is a cursor over one bad record.
+func failure(name string, err error) cursor {
+	return func() (Record, bool) {
+		record := Record{File: name, Err: err}
+		err = nil
+		return record, record.Err != nil
+	}
+}
