@@ -6,6 +6,7 @@
 #   write         rules that it gets there only with apply
 #   readCluster   rules for cluster-scoped kinds
 #   readsOwners   whether it may get the kinds in owners.yaml
+#   archives      whether it writes to storage.archive
 #   optional      whether it is installed only when the value "handlers" names it
 
 podfinalizer:
@@ -37,6 +38,7 @@ workloadgc:
   readCluster:
     - {apiGroups: [kueue.x-k8s.io], resources: [admissionchecks], verbs: [get]}
   readsOwners: true
+  archives: true
   write:
     - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [patch, delete]}
     - {apiGroups: [""], resources: [events], verbs: [create]}

@@ -39,6 +39,21 @@ logging: {}
 # K_OBSERVABILITY_CONFIG. Its metrics count only if metrics.enabled is false.
 observability: {}
 
+storage:
+  # Where events are stored: s3://BUCKET/PREFIX, or a folder under /store/. In Knative
+  # mode this installs the recorder as the dead-letter sink. Standalone records every event.
+  record: ""
+  # Subscribe the recorder to all events too.
+  recordEverything: false
+  # Where workloadgc stores each Workload before it deletes it.
+  archive: ""
+  # Store environment values, commands and all.
+  wholeObjects: false
+  # Your Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+  secretName: ""
+  # Your PersistentVolumeClaim, to mount at /store.
+  claimName: ""
+
 metrics:
   # Serve Prometheus metrics on port 9464.
   enabled: true
@@ -65,7 +80,7 @@ knative:
   delivery:
     retry: 6
     backoffDelay: PT2S
-    # A Knative destination, by ref or uri. Empty means the Broker "epilog-dead-letters".
+    # A Knative destination, by ref or uri. Empty means the recorder, or without one the Broker "epilog-dead-letters".
     deadLetterSink: {}
 
 standalone:

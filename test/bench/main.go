@@ -30,6 +30,7 @@ var measurements = []measurement{
 	{"function", measureFunction},
 	{"memory", measureMemory},
 	{"collect", measureCollect},
+	{"replay", measureReplay},
 }
 
 func main() {

@@ -41,6 +41,12 @@ func Start(t testing.TB, args ...string) *Process {
 	return start(t, "epilog", nil, args)
 }
 
+// StartWith is Start with some variables.
+func StartWith(t testing.TB, env []string, args ...string) *Process {
+	t.Helper()
+	return start(t, "epilog", env, args)
+}
+
 func start(t testing.TB, program string, env, args []string) *Process {
 	t.Helper()
 	path, err := controlplane.Build(context.WithoutCancel(t.Context()), "./functions/"+program)

@@ -33,7 +33,7 @@ A ServiceAccount with its roles. Takes a dict of
 apiVersion: v1
 kind: ServiceAccount
 {{ include "epilog.metadata" (list .root .name) }}
-{{- range $values.namespaces }}
+{{- range ternary $values.namespaces list (not (empty $work)) }}
 {{- include "epilog.grant" (dict "account" $ "namespace" . "rules" $work) }}
 {{- else }}
 {{- $cluster = concat $work $cluster }}

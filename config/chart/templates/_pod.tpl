@@ -6,8 +6,16 @@ A pod spec that Knative Serving accepts with its default feature flags. It ends 
   program  the directory under functions/
   account  the ServiceAccount
   env      variables beyond the common ones
+  stores   whether it gets the storage's settings, credentials and volume
 */}}
 {{- define "epilog.pod" -}}
+{{- $storage := ternary .root.Values.storage dict (not (empty .stores)) -}}
+{{- $_ := merge .env (dict "EPILOG_ARCHIVE" $storage.archive "EPILOG_STORE_WHOLE_OBJECTS" $storage.wholeObjects) -}}
+{{- range list $storage.record $storage.archive }}
+{{- if and . (not (hasPrefix "s3://" .)) (not (and $storage.claimName (hasPrefix "/store/" .))) }}
+{{- fail (printf "storage: %q must be an s3:// URL, or a folder under /store/ with storage.claimName set" .) }}
+{{- end }}
+{{- end -}}
 serviceAccountName: {{ .account }}
 enableServiceLinks: false
 {{- with .root.Values.image.pullSecrets }}
@@ -15,6 +23,11 @@ imagePullSecrets:
   {{- range . }}
   - name: {{ quote . }}
   {{- end }}
+{{- end }}
+{{- with $storage.claimName }}
+securityContext: {fsGroup: 65532}
+volumes:
+  - {name: store, persistentVolumeClaim: {claimName: {{ quote . }}}}
 {{- end }}
 containers:
   - name: {{ .program }}
@@ -29,6 +42,14 @@ containers:
       - {name: {{ $name }}, value: {{ quote $value }}}
       {{- end }}
       {{- end }}
+    {{- with $storage.secretName }}
+    envFrom:
+      - secretRef: {name: {{ quote . }}}
+    {{- end }}
+    {{- if $storage.claimName }}
+    volumeMounts:
+      - {name: store, mountPath: /store}
+    {{- end }}
     resources:
       {{- toYaml .root.Values.resources | nindent 6 }}
     securityContext:

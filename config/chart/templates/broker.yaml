@@ -4,8 +4,10 @@
 {{- $delivery := dict "retry" $knative.delivery.retry "backoffPolicy" "exponential" "backoffDelay" $knative.delivery.backoffDelay }}
 {{- $_ := set $delivery "timeout" (printf "PT%dS" (add .Values.sweepDeadlineSeconds 60)) }}
 {{- $specs := dict "epilog" (dict "delivery" $delivery) }}
-{{- with $knative.delivery.deadLetterSink }}
-{{- $_ := set $delivery "deadLetterSink" . }}
+{{- if $knative.delivery.deadLetterSink }}
+{{- $_ := set $delivery "deadLetterSink" $knative.delivery.deadLetterSink }}
+{{- else if and .Values.storage.record (not $knative.oidc) }}
+{{- $_ := set $delivery "deadLetterSink" (dict "ref" (dict "apiVersion" "serving.knative.dev/v1" "kind" "Service" "name" "recorder")) }}
 {{- else }}
 {{- $ref := dict "apiVersion" "eventing.knative.dev/v1" "kind" "Broker" "name" "epilog-dead-letters" }}
 {{- $_ := set $delivery "deadLetterSink" (dict "ref" $ref) }}

@@ -1,0 +1,160 @@
+package stored_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+	"pgregory.net/rapid"
+
+	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/input"
+	"github.com/epilog-k8s/epilog/shared/store"
+	"github.com/epilog-k8s/epilog/sources/stored"
+	"github.com/epilog-k8s/epilog/test/fixture"
+	"github.com/epilog-k8s/epilog/test/property"
+)
+
+// line is event number n, at n minutes past fixture.Now.
+func line(n int) string { return padded(n, 0) }
+
+func padded(n, size int) string {
+	return fmt.Sprintf(`{"specversion":"1.0","id":"%d","type":"t","source":"s","time":%q,"data":{"list":[{"tricky":"}\"{\\"}],"pad":%q}}`,
+		n, fixture.Now.Add(time.Duration(n)*time.Minute).Format(time.RFC3339), strings.Repeat("x", size))
+}
+
+func pretty(text, indent string) string {
+	var out bytes.Buffer
+	if err := json.Indent(&out, []byte(text), "", indent); err != nil {
+		panic(err)
+	}
+	return out.String()
+}
+
+func zipped(text string) string {
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	_, _ = w.Write([]byte(text))
+	_ = w.Close()
+	return out.String()
+}
+
+// read gives each event's id, and for a bad record "!" and its line.
+func read(t *testing.T, r stored.Reader, sources ...string) string {
+	var got []string
+	for record := range r.Records(t.Context(), sources) {
+		if record.Err != nil {
+			got = append(got, fmt.Sprint("!", record.Line))
+		} else {
+			got = append(got, record.Event.ID())
+		}
+	}
+	return strings.Join(got, " ")
+}
+
+func readText(t *testing.T, format stored.Format, text string) string {
+	return read(t, stored.Reader{Format: format, Stdin: strings.NewReader(text)}, "-")
+}
+
+func TestForms(t *testing.T) {
+	lines, batch := line(1)+"\n"+line(2)+"\n", "["+line(1)+","+line(2)+"]"
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(lines)
+	require.NoError(t, err)
+	huge := padded(2, input.MaxRecord+1<<20)
+
+	for _, tc := range []struct{ name, text, want string }{
+		{"nothing", "", ""},
+		{"JSON Lines", lines, "1 2"},
+		{"CRLF, blank lines and indentation", "\r\n  " + line(1) + "\r\n\r\n\t" + line(2), "1 2"},
+		{"CR alone", line(1) + "\r" + line(2), "1 2"},
+		{"files with marks, joined by cat", "\uFEFF" + line(1) + "\n\uFEFF" + line(2), "1 2"},
+		{"UTF-16", utf16, "1 2"},
+		{"gzip", zipped(lines), "1 2"},
+		{"run together", line(1) + line(2), "1 2"},
+		{"pretty-printed", pretty(line(1), "  ") + "\n" + pretty(line(2), "\t"), "1 2"},
+		{"pretty-printed without indentation", pretty(line(1), "") + "\n" + pretty(line(2), ""), "1 2"},
+		{"batches", batch + "\n[]\n" + pretty(batch, "  "), "1 2 1 2"},
+		{"a large event", padded(1, 3<<20) + "\n" + line(2), "1 2"},
+		{"a batch on one line that is over the limit for a record", "[" + strings.Repeat(padded(1, 6<<20)+",", 3) + line(2) + "]", "1 1 1 2"},
+		{"version 0.3", `{"specversion":"0.3","id":"1","type":"t","source":"s"}`, "1"},
+
+		{"a line that is no JSON", line(1) + "\nwarning: oops\n" + line(2), "1 !2 2"},
+		{"an invalid event", line(1) + "\n{\"id\":\"x\"}\n" + line(2), "1 !2 2"},
+		{"a line cut in a string", line(1)[:20] + "\n" + line(2), "!1 2"},
+		{"a line cut after a colon", `{"specversion":` + "\n" + line(2), "!1 2"},
+		{"a last line cut short", lines + line(3)[:40], "1 2 !3"},
+		{"a pretty event cut short", pretty(line(1), " ")[:60] + "\n" + pretty(line(2), " "), "!1 2"},
+		{"a batch with a stranger", `["a,{b",7,` + line(1) + "]", "!1 !1 1"},
+		{"a batch cut short", "[" + line(1), "1 !1"},
+		{"gzip cut short", zipped(lines)[:len(zipped(lines))-4], "1 2 !2"},
+		{"an event over the limit", line(1) + "\n" + huge + "\n" + line(3), "1 !2 3"},
+		{"a bomb", zipped(strings.Repeat(" ", 3*input.MaxRecord) + line(1)), "!1"},
+	} {
+		t.Run(tc.name, func(t *testing.T) { assert.Equal(t, tc.want, readText(t, stored.JSON, tc.text)) })
+	}
+}
+
+func TestKcat(t *testing.T) {
+	for _, tc := range []struct{ name, text, want string }{
+		{"binary mode", `{"ts":1,"headers":["ce_specversion","1.0","ce_id","1","ce_type","t","ce_source","s"],"payload":"{}"}`, "1"},
+		{"headers as a map", `{"headers":{"ce_specversion":["1.0"],"ce_id":"1","ce_type":["t"],"ce_source":["s"]},"payload":null}`, "1"},
+		{"structured mode", fmt.Sprintf(`{"headers":["content-type","application/cloudevents+json"],"payload":%q}`, line(1)), "1"},
+		{"a tombstone", `{"topic":"t","payload":null}`, "!1"},
+		{"a name without a value", `{"headers":["ce_id"],"payload":"x"}`, "!1"},
+	} {
+		t.Run(tc.name, func(t *testing.T) { assert.Equal(t, tc.want, readText(t, stored.Kcat, tc.text)) })
+	}
+}
+
+func TestSourcesAreMergedByTime(t *testing.T) {
+	folder, events := t.TempDir(), t.TempDir()
+	for name, content := range map[string]string{"a.json": line(8), "z.jsonl": line(1) + line(5), "half.jsonl.1.tmp": "{", "README.md": "# Events"} {
+		require.NoError(t, os.WriteFile(filepath.Join(folder, name), []byte(content), 0o600))
+	}
+	s, err := store.Open(t.Context(), events, false)
+	require.NoError(t, err)
+	for _, file := range [][]int{{6, 2}, {3, 100}, {4}} {
+		var batch []event.Event
+		for _, n := range file {
+			e, err := event.FromJSON([]byte(line(n)))
+			require.NoError(t, err)
+			batch = append(batch, e)
+		}
+		require.NoError(t, s.Append(t.Context(), batch...))
+	}
+
+	assert.Equal(t, "!0 1 2 3 4 5 6 7 8 100", read(t, stored.Reader{Stdin: strings.NewReader(line(7))}, events, "-", folder, "absent"))
+	window := store.Window{Since: fixture.Now.Add(3 * time.Minute), Until: fixture.Now.Add(5 * time.Minute)}
+	assert.Equal(t, "3 4 5", read(t, stored.Reader{Window: window}, "file://"+events, folder))
+}
+
+func TestADamagedLineCostsNoOther(t *testing.T) {
+	property.Check(t, func(r *rapid.T) {
+		cut := line(2)[:rapid.IntRange(1, len(line(2))-1).Draw(r, "cut")]
+		require.Equal(r, "1 !2 3", readText(t, stored.JSON, line(1)+"\n"+cut+"\n"+line(3)+"\n"))
+	})
+}
+
+func FuzzRecords(f *testing.F) {
+	for _, seed := range []string{line(1), "[" + line(1) + `,"x"]`, pretty(line(1), " "), zipped(line(1)), `{"headers":{"a":["b"]},"payload":"{}"}`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, format := range []stored.Format{stored.JSON, stored.Kcat} {
+			for record := range (stored.Reader{Format: format, Stdin: strings.NewReader(text)}).Records(t.Context(), []string{"-"}) {
+				if record.Err == nil {
+					require.NoError(t, record.Event.Validate())
+				}
+			}
+		}
+	})
+}
