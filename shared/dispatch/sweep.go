@@ -108,9 +108,7 @@ func (s *sweep) work(ctx context.Context, round []chore) (all bool) {
 	shared := s.Source.View()
 	var workers errgroup.Group
 	defer workers.Wait() //nolint:errcheck // failures are in the outcome
-	if workers.SetLimit(writer.MaxConcurrency); s.Serial {
-		workers.SetLimit(1)
-	}
+	workers.SetLimit(writer.MaxConcurrency)
 	for i, c := range round {
 		v := shared
 		if c.listed != nil {
@@ -121,10 +119,14 @@ func (s *sweep) work(ctx context.Context, round []chore) (all bool) {
 		if (i == 0 || c.listed == nil || c.listed != round[i-1].listed) && s.stopped(ctx) {
 			return false
 		}
-		workers.Go(func() error {
-			s.record(s.turns.take(c.Task, false, func() Outcome { return s.run(ctx, c.Task, v) }))
-			return nil
-		})
+		if s.Serial {
+			s.record(s.run(ctx, c.Task, v))
+		} else {
+			workers.Go(func() error {
+				s.record(s.turns.take(c.Task, false, func() Outcome { return s.run(ctx, c.Task, v) }))
+				return nil
+			})
+		}
 		s.locked(func() { s.progressed = true })
 	}
 	return true

@@ -35,7 +35,7 @@ func NewText(file io.Reader) Text {
 }
 
 func unzipped(file io.Reader) io.Reader {
-	buffered := bufio.NewReader(file)
+	buffered := bufio.NewReaderSize(file, bufferSize)
 	if magic, _ := buffered.Peek(2); string(magic) != "\x1f\x8b" {
 		return buffered
 	}

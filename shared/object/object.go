@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -42,6 +43,16 @@ type Meta struct {
 	Annotations     map[string]string       `json:"annotations"`
 	Owners          []metav1.OwnerReference `json:"ownerReferences"`
 	Finalizers      []string                `json:"finalizers"`
+	// Managers is often half of an object's bytes.
+	Managers unread `json:"managedFields,omitzero"`
+}
+
+// unread passes over a value in one go, which is faster than the decoder's own way, token by token.
+type unread struct{}
+
+func (*unread) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	_, err := in.ReadValue()
+	return err
 }
 
 // Header makes every struct that embeds Head an Object.

@@ -4,10 +4,9 @@
 package snapshot
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -115,11 +114,18 @@ func (s *Snapshot) Find(_ context.Context, by *view.Index, namespace, key string
 }
 
 func (s set) sorted() []object.Object {
-	return slices.SortedFunc(maps.Values(s), func(a, b object.Object) int {
-		first, second := a.Header(), b.Header()
-		if first.Namespace == second.Namespace {
-			return cmp.Compare(first.Name, second.Name)
-		}
-		return cmp.Compare(first.Ref().Key(), second.Ref().Key())
-	})
+	type keyed struct {
+		key string
+		obj object.Object
+	}
+	all := make([]keyed, 0, len(s))
+	for ref, obj := range s {
+		all = append(all, keyed{ref.Key(), obj})
+	}
+	slices.SortFunc(all, func(a, b keyed) int { return strings.Compare(a.key, b.key) })
+	objects := make([]object.Object, len(all))
+	for i := range all {
+		objects[i] = all[i].obj
+	}
+	return objects
 }

@@ -80,3 +80,5 @@ func (h *history) provesGone(ref object.Ref) bool {
 	last, known := h.latest[ref]
 	return known && !last.uncertain
 }
+
+func (h *history) alive() int { return max(len(h.latest)-len(h.graves), 0) }

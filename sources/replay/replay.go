@@ -16,9 +16,9 @@ const (
 	// SweepEvent is the event named by what a scheduled sweep finds.
 	SweepEvent = "sweep"
 
-	// A sweep looks at every object only if one in so many has changed since
-	// it last did. That keeps the time in proportion to the number of events.
-	changedShare = 50
+	// Sweeps may look at this many objects, and at one more for each event. So a short
+	// recording gets every sweep in full, and a long one takes time in proportion to its length.
+	firstAllowance = 200_000
 )
 
 // Replay is a timeline in the making. It is not safe for concurrent use.
@@ -30,7 +30,8 @@ type Replay struct {
 	world      *world
 	sweepEvery time.Duration
 	nextSweep  time.Time
-	changed    int
+	changed    bool
+	allowance  int
 	timers     timers
 	// closing is set for the last sweep, which also says what is left alone.
 	closing bool
@@ -38,14 +39,14 @@ type Replay struct {
 
 // New returns a replay that reports each change once, as planned. It takes the handlers, scope and Report from config.
 func New(config dispatch.Config, sweepEvery time.Duration) *Replay {
-	r := &Replay{world: newWorld(), sweepEvery: sweepEvery, timers: timers{due: map[object.Ref][]dispatch.Due{}}}
+	r := &Replay{world: newWorld(), sweepEvery: sweepEvery, allowance: firstAllowance, timers: timers{due: map[object.Ref][]dispatch.Due{}}}
 	report := config.Report
 	config.Source, config.Writer.Store, config.Writer.Now = r.world, r.world, func() time.Time { return r.world.now }
 	config.Serial, config.Wake = true, r.timers.set
 	config.Report = func(finding plan.Finding) {
 		if finding.State == plan.Applied {
 			finding.State = plan.Planned
-			r.changed++
+			r.changed = true
 		}
 		if finding.State == plan.Planned || r.closing {
 			report(finding)
@@ -58,19 +59,23 @@ func New(config dispatch.Config, sweepEvery time.Duration) *Replay {
 // Seed adds an object that was there before the first event.
 func (r *Replay) Seed(obj object.Object) {
 	r.world.observe(obj, false, time.Time{})
-	r.changed++
+	r.changed = true
+	r.allowance++
 }
 
-// Feed moves the clock on to the event's time and handles the event. An error means that the event is unusable.
-func (r *Replay) Feed(ctx context.Context, e *event.Event) error {
+// Feed moves the clock on to the event's time and handles the event. Its data's object may be
+// given, if it is already decoded. An error means that the event is unusable.
+func (r *Replay) Feed(ctx context.Context, e *event.Event, decoded object.Object) error {
 	hint, aboutObject, err := event.ParseHint(e)
 	if err != nil {
 		return err
 	}
 	var obj object.Object
 	if aboutObject && (hint.Ref.Namespace == "" || r.dispatcher.Writer.Scope.Contains(hint.Ref.Namespace)) {
-		if obj, err = hint.Payload(); err != nil {
-			return err
+		if obj = decoded; !hint.Carries(obj) {
+			if obj, err = hint.Payload(); err != nil {
+				return err
+			}
 		}
 		if obj == nil {
 			r.References++
@@ -93,7 +98,8 @@ func (r *Replay) Feed(ctx context.Context, e *event.Event) error {
 	if !r.world.observe(obj, hint.How == handler.Deleted, at) {
 		return nil
 	}
-	if r.changed++; hint.How == handler.Deleted {
+	r.allowance++
+	if r.changed = true; hint.How == handler.Deleted {
 		delete(r.timers.due, hint.Ref)
 	}
 	for _, task := range r.dispatcher.Notice(hint.How, obj) {
@@ -128,14 +134,11 @@ func (r *Replay) Close(ctx context.Context) time.Time {
 	return r.world.now
 }
 
-func (r *Replay) worthListing() bool {
-	alive := len(r.world.history.latest) - len(r.world.history.graves)
-	return r.changed > 0 && r.changed*changedShare > alive
-}
+func (r *Replay) worthListing() bool { return r.changed && r.allowance >= r.world.history.alive() }
 
 func (r *Replay) sweep(ctx context.Context) {
 	if r.worthListing() {
-		r.changed = 0
+		r.changed, r.allowance = false, r.allowance-r.world.history.alive()
 		r.dispatcher.Sweep(ctx)
 	}
 	for _, due := range r.timers.take(r.world.now) {

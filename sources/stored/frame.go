@@ -29,6 +29,7 @@ type framer struct {
 	startsLine  bool // the piece does
 	endsLine    bool
 	ended       bool
+	pending     error // met by wholeLine
 
 	record  []byte
 	inBatch bool
@@ -74,6 +75,21 @@ func (f *framer) next() (record []byte, line int, err error) {
 			return nil, f.line, errNotObject
 		}
 	}
+}
+
+// wholeLine moves on to the next line, if this one is used up, and returns it if it could be one record.
+func (f *framer) wholeLine() []byte {
+	if f.text.NextRecord(); len(bytes.TrimSpace(f.rest)) > 0 || f.ended || !f.endsLine {
+		return nil
+	}
+	if next, _ := f.text.Peek(2); string(next) != `{"` {
+		return nil
+	}
+	f.pending = f.advance()
+	if f.pending != nil || !f.endsLine {
+		return nil
+	}
+	return f.piece
 }
 
 // skipJunk drops a batch's element, or else all up to the next line that starts a record.
@@ -127,6 +143,10 @@ func (f *framer) continuesRecord() bool {
 }
 
 func (f *framer) advance() error {
+	if err := f.pending; err != nil {
+		f.pending = nil
+		return err
+	}
 	if f.ended {
 		return io.EOF
 	}

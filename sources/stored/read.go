@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/object"
 )
 
 // Format is how each record holds its event.
@@ -23,7 +24,9 @@ const (
 // Record is an event, or the reason why there is none.
 type Record struct {
 	Event event.Event
-	Err   error
+	// Object is the one in the event's data, if it could be decoded on the way.
+	Object object.Object
+	Err    error
 	// File and Line say where it is, and Number which of the file's records.
 	File         string
 	Line, Number int
@@ -50,6 +53,14 @@ type cursor func() (Record, bool)
 func (f Format) read(name string, file io.Reader) cursor {
 	frames, number := newFramer(file), 0
 	return func() (Record, bool) {
+		// Nearly every line is one whole event, and then parsing it is all the framing it needs.
+		if text := frames.wholeLine(); text != nil {
+			if e, obj, err := f.parse(text); err == nil {
+				frames.rest, frames.lost, frames.indent = nil, false, 0
+				number++
+				return Record{Event: e, Object: obj, File: name, Line: frames.line, Number: number}, true
+			}
+		}
 		text, line, err := frames.next()
 		if errors.Is(err, io.EOF) {
 			return Record{}, false
@@ -57,17 +68,18 @@ func (f Format) read(name string, file io.Reader) cursor {
 		number++
 		record := Record{File: name, Line: line, Number: number, Err: err}
 		if err == nil {
-			record.Event, record.Err = f.parse(text)
+			record.Event, record.Object, record.Err = f.parse(text)
 		}
 		return record, true
 	}
 }
 
-func (f Format) parse(text []byte) (event.Event, error) {
+func (f Format) parse(text []byte) (event.Event, object.Object, error) {
 	if f == Kcat {
-		return fromKcat(text)
+		e, err := fromKcat(text)
+		return e, nil, err
 	}
-	e, err := event.FromJSON(text)
+	e, obj, err := event.FromJSONWithObject(text)
 	switch {
 	case err == nil || bytes.Contains(text, []byte(`"specversion":`)):
 	case bytes.Contains(text, []byte(`"payload"`)):
@@ -75,7 +87,7 @@ func (f Format) parse(text []byte) (event.Event, error) {
 	case bytes.Contains(text, []byte(`"apiVersion"`)):
 		err = fmt.Errorf(`%w; for kubectl's output, use --from-dump or "epilog sweep -f"`, err)
 	}
-	return e, err
+	return e, obj, err
 }
 
 // failure is a cursor over one bad record.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"runtime/debug"
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/dispatch"
@@ -19,6 +20,8 @@ func (r *replayCommand) offlineReplay(ctx context.Context, records iter.Seq[stor
 	if err != nil {
 		return err
 	}
+	// Each event leaves kilobytes of garbage, and the heap that stays is small.
+	debug.SetGCPercent(300)
 	printer := report.NewTimelinePrinter(r.progress.Above(r.Out), r.format)
 	timeline := replay.New(dispatch.Config{Handlers: r.handlers, Writer: writer.Writer{Scope: scope}, Report: printer.Print}, r.sweepEvery)
 	if err := r.readDumps(ctx, r.dumps, timeline.Seed); err != nil {
@@ -27,7 +30,7 @@ func (r *replayCommand) offlineReplay(ctx context.Context, records iter.Seq[stor
 
 	timeline.Advance(ctx, r.reader.Window.Since)
 	for record := range records {
-		if err := timeline.Feed(ctx, &record.Event); err != nil {
+		if err := timeline.Feed(ctx, &record.Event, record.Object); err != nil {
 			r.complain(&record, err)
 		}
 	}
