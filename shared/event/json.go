@@ -22,6 +22,8 @@ import (
 // accepts several things that the format forbids, and takes "+json" data for text.
 type members []member
 
+const maxAttributes = 256
+
 type member struct {
 	name  string
 	value jsontext.Value
@@ -91,6 +93,11 @@ func readMembers(data []byte, withObject bool) (m members, obj object.Object, er
 		}
 		if value := jsontext.Value(bytes.TrimLeft(data[start:in.InputOffset()], ": \t\r\n")); value.Kind() != 'n' {
 			m = append(m, member{name, value})
+		} else {
+			m = slices.DeleteFunc(m, func(earlier member) bool { return earlier.name == name })
+		}
+		if len(m) > maxAttributes {
+			return nil, nil, fmt.Errorf("the event has over %d attributes", maxAttributes)
 		}
 	}
 	if len(bytes.TrimSpace(data[in.InputOffset():])) > 0 {
