@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	ce "github.com/cloudevents/sdk-go/v2/event"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/epilog-k8s/epilog/shared/object"
@@ -14,8 +15,7 @@ import (
 // ToJSON writes an event in the JSON format of version 1.0, on one line. The SDK
 // would copy data as it came, with its line breaks and whether or not it is JSON.
 func ToJSON(e *Event) ([]byte, error) {
-	bare := Event{Context: e.Context.Clone().AsV1()}
-	bare.SetExtension("data", nil)
+	bare := Event{Context: attributesV1(e)}
 	line, err := bare.MarshalJSON()
 	if err != nil || len(e.Data()) == 0 {
 		return line, err
@@ -32,4 +32,16 @@ func ToJSON(e *Event) ([]byte, error) {
 		line = append(base64.StdEncoding.AppendEncode(append(line, `,"data_base64":"`...), e.Data()), '"')
 	}
 	return append(line, '}'), err
+}
+
+// attributesV1 converts to version 1.0, which reserves more names than 0.3 and wants a schema's address to be absolute.
+func attributesV1(e *Event) *ce.EventContextV1 {
+	attributes := e.Context.Clone().AsV1()
+	delete(attributes.Extensions, "data")
+	delete(attributes.Extensions, "dataschema")
+	if schema := attributes.DataSchema; schema != nil && !schema.IsAbs() {
+		attributes.DataSchema = nil
+		_ = attributes.SetExtension("schemaurl", schema.String()) // the name is valid
+	}
+	return attributes
 }

@@ -31,3 +31,20 @@ func TestToJSONGivesOneLineThatReadsBack(t *testing.T) {
 		assert.Equal(t, tc.readBack, string(read.Data()))
 	}
 }
+
+func TestAnOldEventIsWrittenAsAValidNewOne(t *testing.T) {
+	for given, want := range map[string]string{
+		`"schemaurl":"https://example.com/s"`:                    `"dataschema":"https://example.com/s"`,
+		`"schemaurl":"/schemas/s"`:                               `"schemaurl":"/schemas/s"`,
+		`"schemaurl":"https://example.com/s","dataschema":"x y"`: `"dataschema":"https://example.com/s"`,
+		`"datacontentencoding":"base64","data":"e30="`:           `"data":{}`,
+	} {
+		old, err := event.FromJSON([]byte(`{"specversion":"0.3","id":"1","type":"t","source":"s",` + given + `}`))
+		require.NoError(t, err)
+		line, err := event.ToJSON(&old)
+		require.NoError(t, err)
+		assert.JSONEq(t, `{"specversion":"1.0","id":"1","type":"t","source":"s",`+want+`}`, string(line))
+		_, err = event.FromJSON(line)
+		assert.NoError(t, err, given)
+	}
+}

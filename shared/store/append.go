@@ -121,14 +121,13 @@ func (s *Store) commit() {
 	s.open = nil
 	s.mu.Unlock()
 
-	if err := s.write(g.lines); err != nil {
-		g.err = fault.New(fault.StoreFailed, "cannot write to %s: %.400s", s.name, fmt.Sprint(err))
-	}
+	_, g.err = s.write(g.lines)
 	close(g.done)
 }
 
-// write makes one file for each hour, or more if they would be large.
-func (s *Store) write(lines []line) error {
+// write makes one file for each hour, or more if they would be large. It returns
+// the lines that it could not write. The caller holds s.committing.
+func (s *Store) write(lines []line) (left []line, err error) {
 	slices.SortStableFunc(lines, func(a, b line) int { return a.at.Compare(b.at) })
 	for len(lines) > 0 {
 		var content []byte
@@ -140,9 +139,9 @@ func (s *Store) write(lines []line) error {
 		err := s.shelf.put(ctx, keyFor(lines[0].at, lines[n-1].at), content)
 		cancel()
 		if err != nil {
-			return err
+			return lines, fault.New(fault.StoreFailed, "cannot write to %s: %.400s", s.name, fmt.Sprint(err))
 		}
 		lines = lines[n:]
 	}
-	return nil
+	return nil, nil
 }

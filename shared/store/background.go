@@ -1,8 +1,8 @@
 package store
 
 import (
-	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,28 +17,30 @@ const (
 // Recorder appends in the background, for events that nobody waits to have
 // acknowledged. A store that is down holds up no clean-up: events wait, up to a limit.
 type Recorder struct {
-	store   *Store
-	log     *slog.Logger
-	stop    context.CancelFunc
-	stopped chan struct{}
+	store         *Store
+	log           *slog.Logger
+	stop, stopped chan struct{}
+	// unwritten is what the last flush could not store. Only flush touches it.
+	unwritten []line
 
 	mu      sync.Mutex
 	waiting []event.Event
-	size    int
-	dropped int
+	// count and size cover all that is not yet durable, whether waiting or unwritten.
+	count, size int
+	dropped     int
 }
 
 // NewRecorder starts a recorder.
 func NewRecorder(s *Store, log *slog.Logger) *Recorder {
-	ctx, stop := context.WithCancel(context.Background())
-	r := &Recorder{store: s, log: log, stop: stop, stopped: make(chan struct{})}
+	r := &Recorder{store: s, log: log, stop: make(chan struct{}), stopped: make(chan struct{})}
 	go func() {
 		defer close(r.stopped)
 		for {
 			select {
 			case <-time.After(flushEvery):
-				r.flush(ctx)
-			case <-ctx.Done():
+				r.flush()
+			case <-r.stop:
+				r.flush()
 				return
 			}
 		}
@@ -54,35 +56,59 @@ func (r *Recorder) Record(e *event.Event) {
 		r.dropped++
 		return
 	}
-	r.waiting, r.size = append(r.waiting, *e), r.size+weight(e)
+	r.waiting, r.count, r.size = append(r.waiting, *e), r.count+1, r.size+weight(e)
 }
 
 func weight(e *event.Event) int { return len(e.Data()) + 1<<10 }
 
-func (r *Recorder) flush(ctx context.Context) {
+// flush keeps only what was not written, so a write that fails halfway repeats nothing.
+func (r *Recorder) flush() {
 	r.mu.Lock()
-	events, size := r.waiting, r.size
+	events := r.waiting
+	r.waiting = nil
 	r.mu.Unlock()
-	err := r.store.Append(ctx, events...)
+
+	for _, e := range events {
+		if encoded, err := r.store.encode(e); err != nil {
+			r.log.Error("cannot record an event", "event", e.ID(), "error", err.Error())
+		} else {
+			r.unwritten = append(r.unwritten, encoded)
+		}
+	}
+	r.store.committing.Lock()
+	left, err := r.store.write(r.unwritten)
+	r.store.committing.Unlock()
+	r.unwritten = slices.Clone(left)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err == nil {
-		r.waiting, r.size = append([]event.Event(nil), r.waiting[len(events):]...), r.size-size
-	} else if ctx.Err() == nil {
-		r.log.Error("cannot record events", "waiting", len(r.waiting), "error", err.Error())
+	r.count, r.size = len(r.unwritten)+len(r.waiting), 0
+	for _, l := range r.unwritten {
+		r.size += len(l.text)
 	}
-	if r.dropped > 0 {
-		r.log.Error("the recording has a gap", "dropped", r.dropped)
-		r.dropped = 0
+	for i := range r.waiting {
+		r.size += weight(&r.waiting[i])
+	}
+	if err != nil {
+		r.log.Error("cannot record events", "waiting", r.count, "error", err.Error())
+	}
+	r.reportGap(r.dropped)
+}
+
+func (r *Recorder) reportGap(dropped int) {
+	if r.dropped = 0; dropped > 0 {
+		r.log.Error("the recording has a gap", "dropped", dropped)
 	}
 }
 
-// Close tries once more to store what is waiting.
+// Close tries once more to store what is waiting, and logs a gap if it cannot do so in time.
 func (r *Recorder) Close() {
-	r.stop()
-	<-r.stopped
-	ctx, cancel := context.WithTimeout(context.Background(), closeFor)
-	defer cancel()
-	r.flush(ctx)
+	close(r.stop)
+	select {
+	case <-r.stopped:
+	case <-time.After(closeFor):
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reportGap(r.dropped + r.count)
 }

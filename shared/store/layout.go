@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"iter"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -41,9 +42,22 @@ func keyFor(first, last time.Time) string {
 	return path.Join(formatDir, first.Format(hourLayout), first.Format(stampLayout)+"-"+last.Format(stampLayout)+"-"+rand.Text()+extension)
 }
 
-// Holds reports whether the files are a store.
-func Holds(files fs.FS) bool {
-	days, _ := fs.ReadDir(files, formatDir) // whatever cannot be read will be met again as a plain folder
+var formatName = regexp.MustCompile(`^v\d+$`)
+
+// FormatAt reports whether dir holds a store's events, and gives an error if they are in a format that is not known.
+func FormatAt(files fs.FS, dir string) (ofStore bool, err error) {
+	switch name := path.Base(dir); {
+	case !formatName.MatchString(name) || !hasDays(files, path.Join(path.Dir(dir), formatDir)):
+		return false, nil
+	case name != formatDir:
+		return true, errors.New("this version of epilog reads only format 1 of a store")
+	default:
+		return true, nil
+	}
+}
+
+func hasDays(files fs.FS, dir string) bool {
+	days, _ := fs.ReadDir(files, dir) // whatever cannot be read will be met again as a plain folder
 	return slices.ContainsFunc(days, func(day fs.DirEntry) bool {
 		_, err := time.Parse(dayLayout, day.Name())
 		return err == nil
@@ -63,7 +77,8 @@ func walk(files fs.FS, dir string, window Window, yield func(Segment, error) boo
 	}
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name())
-		first, last, err := spanOf(strings.TrimPrefix(name, formatDir+"/"), entry.IsDir())
+		isDir := TypeOf(files, name, entry).IsDir()
+		first, last, err := spanOf(strings.TrimPrefix(name, formatDir+"/"), isDir)
 		switch {
 		case Scratch(entry.Name()):
 			more = true
@@ -71,7 +86,7 @@ func walk(files fs.FS, dir string, window Window, yield func(Segment, error) boo
 			more = yield(Segment{Path: name}, errors.New("it does not belong in a store of format 1"))
 		case !window.Overlaps(first, last):
 			more = true
-		case entry.IsDir():
+		case isDir:
 			more = walk(files, name, window, yield)
 		default:
 			more = yield(Segment{Path: name, First: first}, nil)
@@ -83,9 +98,20 @@ func walk(files fs.FS, dir string, window Window, yield func(Segment, error) boo
 	return true
 }
 
-// Scratch reports whether a file is one that a crash, an editor or a file manager left behind.
+// TypeOf returns the type of an entry, or of what it links to. A broken link passes for a file, and fails once it is opened.
+func TypeOf(files fs.FS, name string, entry fs.DirEntry) fs.FileMode {
+	if entry.Type()&fs.ModeSymlink == 0 {
+		return entry.Type()
+	}
+	if target, err := fs.Stat(files, name); err == nil {
+		return target.Mode().Type()
+	}
+	return 0
+}
+
+// Scratch reports whether a name is one that a crash, an editor, a file manager or the file system left behind.
 func Scratch(name string) bool {
-	return strings.HasSuffix(name, ".tmp") || strings.HasPrefix(name, ".")
+	return strings.HasSuffix(name, ".tmp") || strings.HasPrefix(name, ".") || name == "lost+found"
 }
 
 func spanOf(name string, isDir bool) (first, last time.Time, err error) {

@@ -11,6 +11,11 @@ import (
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
+const (
+	redactedAttribute = "epilogredacted"
+	refusalAttribute  = "knativeerrordata"
+)
+
 // fields says which members of a JSON object, or of each in an array, are kept. Nil keeps a value whole.
 type fields map[string]fields
 
@@ -32,6 +37,11 @@ func (f fields) with(name string, inner fields) fields {
 
 // redact cuts an event's data down to the allowlist. Data that epilog does not know has no safe part.
 func redact(e *event.Event) {
+	// A dead letter carries the answer of whoever refused it, which can quote the data.
+	if _, answered := e.Extensions()[refusalAttribute]; answered {
+		e.SetExtension(refusalAttribute, nil)
+		e.SetExtension(redactedAttribute, true)
+	}
 	var allowed fields
 	switch {
 	case len(e.Data()) == 0:
@@ -47,7 +57,7 @@ func redact(e *event.Event) {
 		e.DataEncoded = kept.Bytes()
 		e.SetDataContentType("application/json")
 	}
-	e.SetExtension("epilogredacted", true)
+	e.SetExtension(redactedAttribute, true)
 }
 
 func (f fields) copy(out *jsontext.Encoder, in *jsontext.Decoder) error {

@@ -66,8 +66,11 @@ func Browse(ctx context.Context, location string) (fs.FS, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, _, err := opened.ListPage(ctx, blob.FirstPageToken, 1, nil); err != nil {
+	switch page, _, err := opened.ListPage(ctx, blob.FirstPageToken, 1, nil); {
+	case err != nil:
 		return nil, err
+	case len(page) == 0: // a bucket has no empty folders, so this may well be a mistyped prefix
+		return nil, errors.New("nothing is stored under this prefix")
 	}
 	opened.SetIOFSCallback(func() (context.Context, *blob.ReaderOptions) { return ctx, nil })
 	return opened, nil

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,6 +22,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/store"
+	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 
@@ -163,6 +166,52 @@ func TestAFailedWriteIsNotAcknowledged(t *testing.T) {
 	require.NoError(t, os.Remove(obstacle))
 	recorder.Close()
 	assert.Len(t, files(t, dir, store.Window{}), 1)
+}
+
+func TestADeadLetterLosesTheAnswerThatRefusedIt(t *testing.T) {
+	s, dir := open(t, false)
+	e := event.New("t", "test", fixture.Now)
+	e.SetExtension("knativeerrorcode", "400")
+	e.SetExtension("knativeerrordata", fixture.Secret)
+	require.NoError(t, s.Append(t.Context(), e))
+	stored, err := event.FromJSON([]byte(files(t, dir, store.Window{})[0]))
+	require.NoError(t, err)
+	assert.Equal(t, map[string]any{"knativeerrorcode": "400", "epilogredacted": true}, stored.Extensions())
+}
+
+func TestARecorderRepeatsNothingAndReportsWhatItLoses(t *testing.T) {
+	s, dir := open(t, false)
+	later := fixture.Now.Add(48 * time.Hour)
+	require.NoError(t, os.Mkdir(filepath.Join(dir, "v1"), 0o700))
+	obstacle := filepath.Join(dir, "v1", later.UTC().Format(time.DateOnly))
+	require.NoError(t, os.WriteFile(obstacle, nil, 0o600))
+
+	var log strings.Builder
+	recorder := store.NewRecorder(s, slog.New(slog.NewTextHandler(&log, nil)))
+	recorder.Record(new(event.New("stored", "test", fixture.Now)))
+	recorder.Record(new(event.New("lost", "test", later)))
+	require.Eventually(t, func() bool {
+		written, _ := fs.Glob(os.DirFS(dir), "v1/*/*/*.jsonl")
+		return len(written) > 0
+	}, time.Minute, 10*time.Millisecond)
+	recorder.Close()
+
+	require.NoError(t, os.Remove(obstacle))
+	assert.Len(t, files(t, dir, store.Window{}), 1)
+	assert.Contains(t, log.String(), `"the recording has a gap" dropped=1`)
+}
+
+func TestAPrefixWithNothingUnderItIsNotAStore(t *testing.T) {
+	empty := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "<ListBucketResult><KeyCount>0</KeyCount></ListBucketResult>")
+	}))
+	defer empty.Close()
+	for _, variable := range controlplane.S3Environment {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	_, err := store.Browse(t.Context(), "s3://events/mistyped?region=test&use_path_style=true&endpoint="+empty.URL)
+	assert.ErrorContains(t, err, "nothing is stored under this prefix")
 }
 
 func TestLocations(t *testing.T) {

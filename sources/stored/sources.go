@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/epilog-k8s/epilog/shared/store"
@@ -17,6 +18,9 @@ import (
 
 // readAhead is how many of a store's files are fetched at once. Most are small, and a bucket is far away.
 const readAhead = 8
+
+// A link to a folder could lead in a circle, and a pipe could wait for ever.
+var errNotAFile = errors.New("it is a link to a folder, a pipe or a device; to read it, name it as a source")
 
 // Reader reads events from anywhere that they can be saved.
 type Reader struct {
@@ -46,7 +50,7 @@ func (r Reader) Records(ctx context.Context, sources []string) iter.Seq[Record] 
 
 func (r Reader) open(ctx context.Context, source string) cursor {
 	if source == "-" {
-		return r.Format.read("standard input", r.Stdin)
+		return r.Format.read("standard input", interruptible(ctx, r.Stdin))
 	}
 	name := store.Name(source)
 	if local, isLocal := store.Folder(source); isLocal {
@@ -55,14 +59,21 @@ func (r Reader) open(ctx context.Context, source string) cursor {
 		}
 	}
 	files, err := store.Browse(ctx, source)
-	switch {
-	case err != nil:
+	if err != nil {
 		return failure(name, err)
-	case store.Holds(files):
-		return r.store(ctx, name, files)
-	default:
-		return r.folder(ctx, name, files)
 	}
+	return r.folder(ctx, name, files)
+}
+
+// interruptible stops waiting for input when ctx ends. Closing a terminal or a pipe would not end a read of it.
+func interruptible(ctx context.Context, in io.Reader) io.Reader {
+	out, feed := io.Pipe()
+	context.AfterFunc(ctx, func() { feed.CloseWithError(ctx.Err()) })
+	go func() {
+		_, err := io.Copy(feed, in)
+		feed.CloseWithError(err)
+	}()
+	return out
 }
 
 // file closes the file at its end, or when ctx ends.
@@ -82,26 +93,37 @@ func (r Reader) file(ctx context.Context, name string, open func() (fs.File, err
 	}
 }
 
-// folder reads any other folder. Names say nothing of time, so each file's first event places it.
+// folder reads all the files and stores in a folder. What it cannot read becomes a bad record.
 func (r Reader) folder(ctx context.Context, root string, files fs.FS) cursor {
 	var segments []segment
+	shown := func(name string) string { return strings.TrimSuffix(strings.TrimSuffix(root, "/")+"/"+name, "/.") }
+	refuse := func(name string, err error) {
+		segments = append(segments, segment{open: func() cursor { return failure(shown(name), withoutPath(err)) }})
+	}
 	_ = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error { // errors become records
-		shown := path.Join(root, name)
-		switch {
-		case err != nil:
-			segments = append(segments, segment{open: func() cursor { return failure(shown, withoutPath(err)) }})
-		case name != "." && store.Scratch(entry.Name()) && entry.IsDir():
+		if err != nil {
+			refuse(name, err)
+			return ctx.Err()
+		}
+		kind := store.TypeOf(files, name, entry)
+		switch ofStore, formatErr := store.FormatAt(files, name); {
+		case name == ".":
+			return nil
+		case store.Scratch(entry.Name()), path.Ext(name) == ".md" && !kind.IsDir():
+		case formatErr != nil:
+			refuse(name, formatErr)
+		case ofStore:
+			dir := path.Dir(name)
+			segments = append(segments, segment{open: func() cursor { return r.store(ctx, shown(dir), files, dir) }})
+		case entry.IsDir():
+			return ctx.Err()
+		case !kind.IsRegular():
+			refuse(name, errNotAFile)
+		default:
+			segments = append(segments, r.placed(ctx, shown(name), func() (fs.File, error) { return files.Open(name) }))
+		}
+		if entry.IsDir() {
 			return fs.SkipDir
-		case !entry.IsDir() && !store.Scratch(entry.Name()) && path.Ext(name) != ".md":
-			open := func() (fs.File, error) { return files.Open(name) }
-			peeking, done := context.WithCancel(ctx)
-			first, _ := r.file(peeking, shown, open)()
-			done()
-			s := segment{open: func() cursor { return r.file(ctx, shown, open) }}
-			if first.Number > 0 {
-				s.first = first.time()
-			}
-			segments = append(segments, s)
 		}
 		return ctx.Err()
 	})
@@ -109,7 +131,23 @@ func (r Reader) folder(ctx context.Context, root string, files fs.FS) cursor {
 	return merge(inTurn(segments))
 }
 
-func (r Reader) store(ctx context.Context, root string, files fs.FS) cursor {
+// placed puts a file at the time of its first event, since its name says nothing of time.
+func (r Reader) placed(ctx context.Context, name string, open func() (fs.File, error)) segment {
+	peeking, done := context.WithCancel(ctx)
+	defer done()
+	first, found := r.file(peeking, name, open)()
+	s := segment{open: func() cursor { return r.file(ctx, name, open) }}
+	if found {
+		s.first = first.time()
+	}
+	return s
+}
+
+func (r Reader) store(ctx context.Context, root string, folder fs.FS, dir string) cursor {
+	files, err := fs.Sub(struct{ fs.FS }{folder}, dir) // a bucket's own Sub would close the bucket
+	if err != nil {
+		return failure(root, err)
+	}
 	ahead := make(chan segment, readAhead)
 	go func() {
 		defer close(ahead)

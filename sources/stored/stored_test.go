@@ -3,10 +3,13 @@ package stored_test
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -108,6 +111,7 @@ func TestKcat(t *testing.T) {
 		{"binary mode", `{"ts":1,"headers":["ce_specversion","1.0","ce_id","1","ce_type","t","ce_source","s"],"payload":"{}"}`, "1"},
 		{"headers as a map", `{"headers":{"ce_specversion":["1.0"],"ce_id":"1","ce_type":["t"],"ce_source":["s"]},"payload":null}`, "1"},
 		{"structured mode", fmt.Sprintf(`{"headers":["content-type","application/cloudevents+json"],"payload":%q}`, line(1)), "1"},
+		{"values are not percent-encoded", `{"headers":["ce_specversion","1.0","ce_id","a%2Fb","ce_type","t","ce_source","s","trace",null],"key":null,"payload":null}`, "a%2Fb"},
 		{"a tombstone", `{"topic":"t","payload":null}`, "!1"},
 		{"a name without a value", `{"headers":["ce_id"],"payload":"x"}`, "!1"},
 	} {
@@ -135,6 +139,49 @@ func TestSourcesAreMergedByTime(t *testing.T) {
 	assert.Equal(t, "!0 1 2 3 4 5 6 7 8 100", read(t, stored.Reader{Stdin: strings.NewReader(line(7))}, events, "-", folder, "absent"))
 	window := store.Window{Since: fixture.Now.Add(3 * time.Minute), Until: fixture.Now.Add(5 * time.Minute)}
 	assert.Equal(t, "3 4 5", read(t, stored.Reader{Window: window}, "file://"+events, folder))
+}
+
+func TestNothingInAFolderIsSkippedSilently(t *testing.T) {
+	day := fixture.Now.UTC().Format(time.DateOnly)
+	inStore := "v1/" + day + "/00/000000.000000000-235959.000000000-A.jsonl"
+	for _, tc := range []struct {
+		name         string
+		files, links map[string]string
+		want         string
+	}{
+		{name: "an empty folder"},
+		{name: "a file beside a store", files: map[string]string{inStore: line(2), "more.jsonl": line(1)}, want: "1 2"},
+		{name: "a store in a store", files: map[string]string{inStore: line(2), "archive/" + inStore: line(1)}, want: "1 2"},
+		{name: "a later format", files: map[string]string{inStore: line(1), "v2/events": line(2)}, want: "!0 1"},
+		{name: "folders that only look like formats", files: map[string]string{"v1/a": line(1), "v2/a": line(2)}, want: "1 2"},
+		{name: "the top of a volume", files: map[string]string{inStore: line(1), "lost+found/#12": "junk"}, want: "1"},
+		{name: "a store that was moved and linked", files: map[string]string{".disk/" + inStore: line(1)}, links: map[string]string{"v1": ".disk/v1"}, want: "1"},
+		{name: "a day that was moved and linked", files: map[string]string{".disk/" + inStore: line(1), "v1/.keep": ""}, links: map[string]string{"v1/" + day: "../.disk/v1/" + day}, want: "1"},
+		{name: "links to a file, to nothing and in a circle", files: map[string]string{".a": line(1)}, links: map[string]string{"a": ".a", "b": "absent", "c": "."}, want: "!0 !0 1"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			dir := t.TempDir()
+			for name, content := range tc.files {
+				require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
+				require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+			}
+			for name, target := range tc.links {
+				require.NoError(t, os.Symlink(target, filepath.Join(dir, name)))
+			}
+			assert.Equal(t, tc.want, read(t, stored.Reader{}, dir))
+		})
+	}
+}
+
+func TestWaitingForInputCanBeInterrupted(t *testing.T) {
+	stdin, keyboard := io.Pipe()
+	defer keyboard.Close()
+	ctx, interrupt := context.WithCancel(t.Context())
+	go func() {
+		_, _ = io.WriteString(keyboard, line(1)[:20]) // returns once the reader has begun
+		interrupt()
+	}()
+	assert.Empty(t, slices.Collect(stored.Reader{Stdin: stdin}.Records(ctx, []string{"-"})))
 }
 
 func TestADamagedLineCostsNoOther(t *testing.T) {
