@@ -109,8 +109,8 @@ func TestHandlersSeeTheSameInAStoredObject(t *testing.T) {
 
 func TestAWindowReadsOnlyItsFiles(t *testing.T) {
 	s, dir := open(t, false)
-	for _, hours := range []time.Duration{-48, -1, 0, 1, 48} {
-		require.NoError(t, s.Append(t.Context(), event.New(fmt.Sprint("hour", int(hours)), "test", fixture.Now.Add(hours*time.Hour))))
+	for _, hours := range []int{-48, -1, 0, 1, 48} {
+		require.NoError(t, s.Append(t.Context(), event.New(fmt.Sprint("hour", hours), "test", fixture.Now.Add(time.Duration(hours)*time.Hour))))
 	}
 	for _, tc := range []struct {
 		window store.Window
