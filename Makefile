@@ -12,7 +12,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/epilog
-	CGO_ENABLED=0 go build -o bin/epilog ./functions/epilog
+	CGO_ENABLED=0 go build -tags grpcnotrace -o bin/epilog ./functions/epilog
 
 manifests: ## Render config/knative.yaml and config/standalone.yaml from the chart
 	$(INSTALL) helm

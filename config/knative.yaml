@@ -12,6 +12,22 @@ metadata:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
+  name: orphanpod
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: orphanworkload
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
   name: podfinalizer
   namespace: "epilog"
   labels:
@@ -36,6 +52,14 @@ metadata:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
+  name: source-job-pods
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
   name: source-kueue-pods
   namespace: "epilog"
   labels:
@@ -45,6 +69,22 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: source-workloads
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: epilog-orphanpod
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: epilog-orphanworkload
   namespace: "epilog"
   labels:
     app.kubernetes.io/name: epilog
@@ -73,6 +113,54 @@ metadata:
   labels:
     app.kubernetes.io/name: epilog
 ---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: epilog-brakes
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: epilog-budget
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
+  name: epilog:orphanpod
+rules:
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list"]}
+  - {"apiGroups":["batch"],"resources":["jobs"],"verbs":["get","list"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
+  name: epilog:orphanworkload
+rules:
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list"]}
+  - {"apiGroups":["batch"],"resources":["jobs"],"verbs":["get","list"]}
+  - {"apiGroups":["kueue.x-k8s.io"],"resources":["workloads"],"verbs":["get","list"]}
+  - {"apiGroups":["apps"],"resources":["deployments","statefulsets"],"verbs":["get"]}
+  - {"apiGroups":["batch"],"resources":["jobs"],"verbs":["get"]}
+  - {"apiGroups":["jobset.x-k8s.io"],"resources":["jobsets"],"verbs":["get"]}
+  - {"apiGroups":["kubeflow.org"],"resources":["jaxjobs","mpijobs","mxjobs","paddlejobs","pytorchjobs","tfjobs","xgboostjobs"],"verbs":["get"]}
+  - {"apiGroups":["leaderworkerset.x-k8s.io"],"resources":["leaderworkersets"],"verbs":["get"]}
+  - {"apiGroups":["ray.io"],"resources":["rayclusters","rayjobs","rayservices"],"verbs":["get"]}
+  - {"apiGroups":["sparkoperator.k8s.io"],"resources":["sparkapplications"],"verbs":["get"]}
+  - {"apiGroups":["trainer.kubeflow.org"],"resources":["trainjobs"],"verbs":["get"]}
+  - {"apiGroups":["workload.codeflare.dev"],"resources":["appwrappers"],"verbs":["get"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -82,6 +170,7 @@ metadata:
 rules:
   - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list"]}
   - {"apiGroups":["kueue.x-k8s.io"],"resources":["workloads"],"verbs":["get","list"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -91,6 +180,7 @@ metadata:
   name: epilog:slicereplacer
 rules:
   - {"apiGroups":["kueue.x-k8s.io"],"resources":["workloads"],"verbs":["get","list"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -111,6 +201,16 @@ rules:
   - {"apiGroups":["trainer.kubeflow.org"],"resources":["trainjobs"],"verbs":["get"]}
   - {"apiGroups":["workload.codeflare.dev"],"resources":["appwrappers"],"verbs":["get"]}
   - {"apiGroups":["kueue.x-k8s.io"],"resources":["admissionchecks"],"verbs":["get"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
+  name: epilog:source-job-pods
+rules:
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list","watch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -129,6 +229,26 @@ metadata:
   name: epilog:source-workloads
 rules:
   - {"apiGroups":["kueue.x-k8s.io"],"resources":["workloads"],"verbs":["get","list","watch"]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
+  name: epilog:orphanpod
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "epilog:orphanpod"}
+subjects:
+  - {kind: ServiceAccount, name: orphanpod, namespace: "epilog"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
+  name: epilog:orphanworkload
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "epilog:orphanworkload"}
+subjects:
+  - {kind: ServiceAccount, name: orphanworkload, namespace: "epilog"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -165,6 +285,16 @@ kind: ClusterRoleBinding
 metadata:
   labels:
     app.kubernetes.io/name: epilog
+  name: epilog:source-job-pods
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "epilog:source-job-pods"}
+subjects:
+  - {kind: ServiceAccount, name: source-job-pods, namespace: "epilog"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
   name: epilog:source-kueue-pods
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "epilog:source-kueue-pods"}
 subjects:
@@ -179,6 +309,26 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "epilog:source-workloads"}
 subjects:
   - {kind: ServiceAccount, name: source-workloads, namespace: "epilog"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
+  name: epilog:orphanpod:state
+  namespace: epilog
+rules:
+  - {"apiGroups":[""],"resourceNames":["epilog-orphanpod"],"resources":["configmaps"],"verbs":["get","update"]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
+  name: epilog:orphanworkload:state
+  namespace: epilog
+rules:
+  - {"apiGroups":[""],"resourceNames":["epilog-orphanworkload"],"resources":["configmaps"],"verbs":["get","update"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -215,6 +365,28 @@ kind: RoleBinding
 metadata:
   labels:
     app.kubernetes.io/name: epilog
+  name: epilog:orphanpod:state
+  namespace: epilog
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "epilog:orphanpod:state"}
+subjects:
+  - {kind: ServiceAccount, name: orphanpod, namespace: "epilog"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
+  name: epilog:orphanworkload:state
+  namespace: epilog
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "epilog:orphanworkload:state"}
+subjects:
+  - {kind: ServiceAccount, name: orphanworkload, namespace: "epilog"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
   name: epilog:podfinalizer:state
   namespace: epilog
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "epilog:podfinalizer:state"}
@@ -242,6 +414,92 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "epilog:workloadgc:state"}
 subjects:
   - {kind: ServiceAccount, name: workloadgc, namespace: "epilog"}
+---
+apiVersion: serving.knative.dev/v1
+kind: Service
+metadata:
+  name: orphanpod
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+    networking.knative.dev/visibility: cluster-local
+spec:
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: epilog
+        app.kubernetes.io/component: orphanpod
+      annotations:
+        autoscaling.knative.dev/min-scale: "0"
+        autoscaling.knative.dev/max-scale: "3"
+    spec:
+      timeoutSeconds: 90
+      serviceAccountName: orphanpod
+      enableServiceLinks: false
+      containers:
+        - name: orphanpod
+          image: ko://github.com/epilog-k8s/epilog/functions/orphanpod
+          env:
+            - {name: EPILOG_ALL_NAMESPACES, value: "true"}
+            - {name: EPILOG_METRICS_LISTEN, value: ":9464"}
+            - {name: EPILOG_MIN_AGE, value: "2m"}
+            - {name: EPILOG_STATE_NAMESPACE, value: "epilog"}
+            - {name: EPILOG_SWEEP_DEADLINE, value: "60s"}
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+            runAsNonRoot: true
+            seccompProfile: {type: RuntimeDefault}
+---
+apiVersion: serving.knative.dev/v1
+kind: Service
+metadata:
+  name: orphanworkload
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+    networking.knative.dev/visibility: cluster-local
+spec:
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: epilog
+        app.kubernetes.io/component: orphanworkload
+      annotations:
+        autoscaling.knative.dev/min-scale: "0"
+        autoscaling.knative.dev/max-scale: "3"
+    spec:
+      timeoutSeconds: 90
+      serviceAccountName: orphanworkload
+      enableServiceLinks: false
+      containers:
+        - name: orphanworkload
+          image: ko://github.com/epilog-k8s/epilog/functions/orphanworkload
+          env:
+            - {name: EPILOG_ALL_NAMESPACES, value: "true"}
+            - {name: EPILOG_METRICS_LISTEN, value: ":9464"}
+            - {name: EPILOG_MIN_AGE, value: "2m"}
+            - {name: EPILOG_STATE_NAMESPACE, value: "epilog"}
+            - {name: EPILOG_SWEEP_DEADLINE, value: "60s"}
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+            runAsNonRoot: true
+            seccompProfile: {type: RuntimeDefault}
 ---
 apiVersion: serving.knative.dev/v1
 kind: Service
@@ -375,6 +633,29 @@ spec:
 apiVersion: sources.knative.dev/v1
 kind: ApiServerSource
 metadata:
+  name: job-pods
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+spec:
+  serviceAccountName: source-job-pods
+  mode: Resource
+  resources:
+    - apiVersion: v1
+      kind: Pod
+      selector:
+        matchExpressions:
+        - key: batch.kubernetes.io/controller-uid
+          operator: Exists
+  namespaceSelector: {}
+  ceOverrides:
+    extensions: {epilogfeed: job-pods}
+  sink:
+    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: epilog}
+---
+apiVersion: sources.knative.dev/v1
+kind: ApiServerSource
+metadata:
   name: kueue-pods
   namespace: "epilog"
   labels:
@@ -459,6 +740,51 @@ spec:
   schedule: "*/5 * * * *"
   sink:
     ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: epilog}
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: orphanpod
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+spec:
+  broker: epilog
+  filters:
+    - any:
+        - exact: {type: dev.knative.sources.ping}
+        - all:
+            - exact: {type: dev.epilog.sweep.continue}
+            - exact: {handler: orphanpod}
+        - all:
+            - exact: {epilogfeed: job-pods}
+            - any:
+                - exact: {type: dev.knative.apiserver.resource.update}
+  subscriber:
+    ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: orphanpod}
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: orphanworkload
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+spec:
+  broker: epilog
+  filters:
+    - any:
+        - exact: {type: dev.knative.sources.ping}
+        - all:
+            - exact: {type: dev.epilog.sweep.continue}
+            - exact: {handler: orphanworkload}
+        - all:
+            - exact: {epilogfeed: workloads}
+            - any:
+                - exact: {type: dev.knative.apiserver.resource.add}
+                - exact: {type: dev.knative.apiserver.resource.update}
+  subscriber:
+    ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: orphanworkload}
 ---
 apiVersion: eventing.knative.dev/v1
 kind: Trigger

@@ -20,6 +20,22 @@ metadata:
 apiVersion: v1
 kind: ConfigMap
 metadata:
+  name: epilog-orphanpod
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: epilog-orphanworkload
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
   name: epilog-podfinalizer
   namespace: "epilog"
   labels:
@@ -41,6 +57,22 @@ metadata:
   labels:
     app.kubernetes.io/name: epilog
 ---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: epilog-brakes
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: epilog-budget
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -51,6 +83,7 @@ rules:
   - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list","watch"]}
   - {"apiGroups":["kueue.x-k8s.io"],"resources":["workloads"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list"]}
+  - {"apiGroups":["batch"],"resources":["jobs"],"verbs":["get","list"]}
   - {"apiGroups":["kueue.x-k8s.io"],"resources":["workloads"],"verbs":["get","list"]}
   - {"apiGroups":["apps"],"resources":["deployments","statefulsets"],"verbs":["get"]}
   - {"apiGroups":["batch"],"resources":["jobs"],"verbs":["get"]}
@@ -61,6 +94,7 @@ rules:
   - {"apiGroups":["sparkoperator.k8s.io"],"resources":["sparkapplications"],"verbs":["get"]}
   - {"apiGroups":["trainer.kubeflow.org"],"resources":["trainjobs"],"verbs":["get"]}
   - {"apiGroups":["workload.codeflare.dev"],"resources":["appwrappers"],"verbs":["get"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
   - {"apiGroups":["kueue.x-k8s.io"],"resources":["admissionchecks"],"verbs":["get"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -81,7 +115,7 @@ metadata:
   name: epilog:epilog:state
   namespace: epilog
 rules:
-  - {"apiGroups":[""],"resourceNames":["epilog-podfinalizer","epilog-slicereplacer","epilog-workloadgc"],"resources":["configmaps"],"verbs":["get","update"]}
+  - {"apiGroups":[""],"resourceNames":["epilog-orphanpod","epilog-orphanworkload","epilog-podfinalizer","epilog-slicereplacer","epilog-workloadgc"],"resources":["configmaps"],"verbs":["get","update"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -120,7 +154,7 @@ spec:
           image: ko://github.com/epilog-k8s/epilog/functions/epilog
           env:
             - {name: EPILOG_ALL_NAMESPACES, value: "true"}
-            - {name: EPILOG_HANDLERS, value: "podfinalizer,slicereplacer,workloadgc"}
+            - {name: EPILOG_HANDLERS, value: "orphanpod,orphanworkload,podfinalizer,slicereplacer,workloadgc"}
             - {name: EPILOG_METRICS_LISTEN, value: ":9464"}
             - {name: EPILOG_MIN_AGE, value: "2m"}
             - {name: EPILOG_STATE_NAMESPACE, value: "epilog"}

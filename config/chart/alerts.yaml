@@ -38,3 +38,16 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.handler }} sees an object that has been stuck for over an hour."
+
+      - alert: EpilogBudgetSpent
+        expr: last_over_time((min by (namespace) (epilog_budget_remaining))[30m:15s]) == 0
+        labels: {severity: warning}
+        annotations:
+          summary: epilog has stopped making changes, because its hourly budget is spent or cannot be read.
+
+      - alert: EpilogPaused
+        expr: last_over_time((max by (namespace) (epilog_paused))[30m:15s]) > 0
+        for: 4h
+        labels: {severity: info}
+        annotations:
+          summary: epilog has been paused for four hours, or cannot read its brakes.

@@ -11,6 +11,16 @@ kueue-pods:
     matchLabels:
       kueue.x-k8s.io/managed: "true"
 
+job-pods:
+  group: ""
+  version: v1
+  kind: Pod
+  resource: pods
+  # A Job with a manual selector lacks this label. Sweeps find its pods.
+  selector:
+    matchExpressions:
+      - {key: batch.kubernetes.io/controller-uid, operator: Exists}
+
 # No label is on every Workload. The version is the one that the cluster stores.
 workloads:
   group: kueue.x-k8s.io

@@ -42,3 +42,25 @@ workloadgc:
   write:
     - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [patch, delete]}
     - {apiGroups: [""], resources: [events], verbs: [create]}
+
+orphanworkload:
+  feeds:
+    workloads: [add, update]
+  read:
+    - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+    - {apiGroups: [batch], resources: [jobs], verbs: [get, list]}
+    - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list]}
+  readsOwners: true
+  write:
+    - {apiGroups: [kueue.x-k8s.io], resources: [workloads, workloads/status], verbs: [patch]}
+    - {apiGroups: [""], resources: [events], verbs: [create]}
+
+orphanpod:
+  feeds:
+    job-pods: [update]
+  read:
+    - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+    - {apiGroups: [batch], resources: [jobs], verbs: [get, list]}
+  write:
+    - {apiGroups: [""], resources: [pods], verbs: [patch]}
+    - {apiGroups: [""], resources: [events], verbs: [create]}

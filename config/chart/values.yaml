@@ -5,6 +5,10 @@ mode: knative
 apply: false
 # Delete Workloads this long after they finish, such as 7d, or 0s for at once. Empty keeps them.
 retention: ""
+# Retention rules, in the form of a policy file. Workloads that no rule matches get "retention".
+policy: {}
+# The most changes to make in any hour, across all handlers. 0 is no limit.
+maxChangesPerHour: 0
 # How old an object must be before a missing owner or Workload counts as gone.
 minAge: 2m
 

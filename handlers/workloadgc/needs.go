@@ -18,7 +18,7 @@ type needs struct {
 	view     view.View
 	workload *object.Workload
 	now      time.Time
-	minAge   time.Duration
+	policy   policy.Policy
 	plan     *plan.Plan
 }
 
@@ -83,7 +83,7 @@ func (n needs) byJob(ctx context.Context) (*plan.Why, error) {
 	if err != nil {
 		return nil, err
 	}
-	if user := n.firstSliceUser(siblings); user != nil && !n.workload.Deleting() {
+	if user := n.firstSliceUser(siblings); user != nil && !n.workload.Deleting() && !n.policy.CollectFirstSlice {
 		return new(plan.Because("FirstSlice", "%s names it as the job's first slice, which some Kueue releases need to start pods", user.Name)), nil
 	}
 	why, err := n.whileJobRuns(ctx, siblings)
@@ -99,7 +99,7 @@ func (n needs) byJob(ctx context.Context) (*plan.Why, error) {
 	case ownerErr != nil:
 		return nil, ownerErr
 	case !n.plan.RecheckAt.IsZero():
-		return new(plan.Because("TooYoung", "its owner was not found, but it is under %s old", policy.FormatDuration(n.minAge))), nil
+		return new(plan.Because("TooYoung", "its owner was not found, but it is under %s old", policy.FormatDuration(n.policy.MinAge))), nil
 	default:
 		return why, err
 	}
@@ -109,17 +109,13 @@ func (n needs) byJob(ctx context.Context) (*plan.Why, error) {
 func (n needs) ownersOver(ctx context.Context) (bool, error) {
 	missing := false
 	for _, ref := range n.workload.Owners {
-		owner, err := n.view.Get(ctx, n.workload.OwnerRef(ref))
-		switch {
-		case fault.Is(err, fault.Gone), err == nil && owner.Header().UID != ref.UID:
-			missing = true
-		case err != nil:
+		owner, err := view.Owner(ctx, n.view, &n.workload.Head, ref)
+		if err != nil || owner != nil && !object.Ended(owner) {
 			return false, err
-		case !object.Ended(owner):
-			return false, nil
 		}
+		missing = missing || owner == nil
 	}
-	if proven := n.workload.Created.Add(n.minAge); missing && n.now.Before(proven) {
+	if proven := n.workload.Created.Add(n.policy.MinAge); missing && n.now.Before(proven) {
 		n.plan.Recheck(proven)
 		return false, nil
 	}

@@ -23,10 +23,17 @@ import (
 // Name is the handler's name everywhere.
 const Name = "workloadgc"
 
-type collector struct{ policy policy.Policy }
+type collector struct {
+	policy policy.Policy
+	latest *view.Index
+}
 
 // New returns the handler.
-func New(p policy.Policy) handler.Handler { return collector{policy: p} }
+func New(p policy.Policy) handler.Handler {
+	c := collector{policy: p}
+	c.latest = c.latestIndex()
+	return c
+}
 
 func (collector) Describe() handler.Description {
 	return handler.Description{
@@ -45,16 +52,12 @@ func (c collector) Notice(how handler.Sighting, obj object.Object) (handler.Cue,
 		// Others' finalizers leave nothing to do, but a sweep reports them.
 		return handler.Cue{Subject: w.Ref()}, how == handler.Listed || w.Holds(kueue.WorkloadFinalizer)
 	}
-	expiry, expires := c.expiry(w)
-	return handler.Cue{Subject: w.Ref(), NotBefore: expiry}, expires
-}
-
-func (c collector) expiry(w *object.Workload) (time.Time, bool) {
-	finish, _ := w.Finish()
-	if c.policy.Retention == nil || finish.Since.IsZero() {
-		return time.Time{}, false
+	// A Namespace may set a shorter retention. That is left to sweeps, so that an event need not read it.
+	r, invalid := c.retentionOf(w)
+	if invalid != nil || how == handler.Listed && !r.own {
+		return handler.Cue{Subject: w.Ref()}, true
 	}
-	return finish.Since.Add(*c.policy.Retention), true
+	return handler.Cue{Subject: w.Ref(), NotBefore: r.expiry(w)}, !r.expiry(w).IsZero()
 }
 
 func (c collector) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
@@ -67,19 +70,15 @@ func (c collector) Decide(ctx context.Context, v view.View, subject object.Ref, 
 	if w.Deleting() {
 		change.Why = plan.Because("AlreadyDeleted", "it has finished and was deleted, but hangs on Kueue's finalizer")
 	} else {
-		expiry, expires := c.expiry(w)
-		if !expires || now.Before(expiry) {
-			p.RecheckAt = expiry
+		why, expired := c.expired(ctx, v, w, now, &p)
+		if !expired {
 			return p, nil
 		}
-		finish, _ := w.Finish()
-		change.Action = plan.Delete
-		change.Why = plan.Because("RetentionExpired", "it finished %s ago, and the retention is %s",
-			policy.FormatAge(now.Sub(finish.Since)), policy.FormatDuration(*c.policy.Retention))
+		change.Action, change.Why = plan.Delete, why
 	}
 
 	if change.Action == plan.Delete || w.Holds(kueue.WorkloadFinalizer) {
-		needs := needs{view: v, workload: w, now: now, minAge: c.policy.MinAge, plan: &p}
+		needs := needs{view: v, workload: w, now: now, policy: c.policy, plan: &p}
 		if needs.exist(ctx) {
 			return p, nil
 		}

@@ -32,6 +32,7 @@ type Client struct {
 	rest      *rest.RESTClient
 	host      string
 	resources resourceCache
+	dryRun    bool
 	skew      atomic.Int64
 	now       func() time.Time
 }

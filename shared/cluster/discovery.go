@@ -31,8 +31,9 @@ type resource struct {
 }
 
 var builtIn = map[schema.GroupKind]resource{
-	object.PodKind: {schema.GroupVersionResource{Version: "v1", Resource: "pods"}, true},
-	object.JobKind: {schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}, true},
+	object.PodKind:       {schema.GroupVersionResource{Version: "v1", Resource: "pods"}, true},
+	object.NamespaceKind: {schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}, false},
+	object.JobKind:       {schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}, true},
 }
 
 type resourceCache struct {

@@ -25,6 +25,11 @@ type pin struct {
 
 func pinOf(head *object.Head) pin { return pin{UID: head.UID, ResourceVersion: head.ResourceVersion} }
 
+// DryRun returns a client whose writes pass through admission and change nothing.
+func (c *Client) DryRun() *Client {
+	return &Client{rest: c.rest, host: c.host, now: c.now, dryRun: true}
+}
+
 // RemoveFinalizer removes one finalizer and returns the object's new header.
 func (c *Client) RemoveFinalizer(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error) {
 	return c.removeFinalizer(ctx, head, finalizer, false)
@@ -56,20 +61,29 @@ func (c *Client) removeFinalizer(ctx context.Context, head *object.Head, finaliz
 	if err != nil {
 		return nil, err
 	}
+	patched, err := revised(head, body)
+	if err == nil {
+		patched.Finalizers = patch.Metadata.Finalizers
+	}
+	return patched, err
+}
+
+// revised returns the header under the resourceVersion in the API server's answer.
+func revised(head *object.Head, body []byte) (*object.Head, error) {
 	var answer struct {
 		Metadata pin `json:"metadata"`
 	}
 	if err := json.Unmarshal(body, &answer, object.JSON); err != nil {
 		return nil, unreadable(err)
 	}
-	patched := *head
-	patched.ResourceVersion, patched.Finalizers = answer.Metadata.ResourceVersion, patch.Metadata.Finalizers
-	return &patched, nil
+	next := *head
+	next.ResourceVersion = answer.Metadata.ResourceVersion
+	return &next, nil
 }
 
 // SetCondition sets one status condition and leaves the rest of the status to its owners.
 // Held by a manager of its own, the condition survives Kueue's applies.
-func (c *Client) SetCondition(ctx context.Context, head *object.Head, condition metav1.Condition) error {
+func (c *Client) SetCondition(ctx context.Context, head *object.Head, condition metav1.Condition) (*object.Head, error) {
 	var apply struct {
 		metav1.TypeMeta
 		Metadata struct {
@@ -85,11 +99,14 @@ func (c *Client) SetCondition(ctx context.Context, head *object.Head, condition 
 	apply.Metadata.pin, apply.Metadata.Name, apply.Metadata.Namespace = pinOf(head), head.Name, head.Namespace
 	apply.Status.Conditions = []metav1.Condition{condition}
 
-	_, err := c.write(ctx, http.MethodPatch, head, &apply, func(r *rest.Request) {
+	body, err := c.write(ctx, http.MethodPatch, head, &apply, func(r *rest.Request) {
 		r.SubResource("status").SetHeader("Content-Type", string(types.ApplyYAMLPatchType)).
 			Param("fieldManager", fieldManager).Param("force", "true")
 	})
-	return err
+	if err != nil {
+		return nil, err
+	}
+	return revised(head, body)
 }
 
 // Delete deletes the object, and leaves its dependents to the garbage collector.
@@ -97,7 +114,11 @@ func (c *Client) Delete(ctx context.Context, head *object.Head) error {
 	options := struct {
 		Preconditions     pin                        `json:"preconditions"`
 		PropagationPolicy metav1.DeletionPropagation `json:"propagationPolicy"`
-	}{pinOf(head), metav1.DeletePropagationBackground}
+		DryRun            []string                   `json:"dryRun,omitempty"`
+	}{Preconditions: pinOf(head), PropagationPolicy: metav1.DeletePropagationBackground}
+	if c.dryRun {
+		options.DryRun = []string{metav1.DryRunAll} // a delete that has a body ignores its query
+	}
 
 	_, err := c.write(ctx, http.MethodDelete, head, &options, func(r *rest.Request) {
 		r.SetHeader("Content-Type", runtime.ContentTypeJSON)
@@ -117,6 +138,9 @@ func (c *Client) write(ctx context.Context, verb string, head *object.Head, payl
 	body, err := json.Marshal(payload, object.JSON)
 	if err != nil {
 		return nil, fault.New(fault.Invalid, "cannot encode the request: %v", err)
+	}
+	if c.dryRun {
+		request.Param("dryRun", metav1.DryRunAll)
 	}
 	shape(request.SetHeader("Accept", acceptMetadata).Body(body))
 	answer, err := send(ctx, request)

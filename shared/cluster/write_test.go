@@ -30,9 +30,10 @@ var writes = []struct {
 }, {
 	name: "SetCondition", method: http.MethodPatch, path: workloadsPath + "/train/status",
 	write: func(ctx context.Context, c *Client, head *object.Head) error {
-		return c.SetCondition(ctx, head, metav1.Condition{
+		_, err := c.SetCondition(ctx, head, metav1.Condition{
 			Type: "Finished", Status: "True", Reason: "Done", Message: "done", ObservedGeneration: 1, LastTransitionTime: metav1.NewTime(fixture.Now),
 		})
+		return err
 	},
 	body: `{"apiVersion":"kueue.x-k8s.io/v1beta2","kind":"Workload",
 		"metadata":{"namespace":"team-a","name":"train","uid":"uid-train","resourceVersion":"1"},

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/epilog-k8s/epilog/shared/brakes"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/plan"
@@ -23,6 +24,7 @@ const (
 type pass struct {
 	*Dispatcher
 	session *writer.Session
+	steady  view.View
 	// diaries has an entry for each handler that takes part.
 	diaries map[int]*diary
 	// patientUntil lets a sweep wait out push-back. An event's sender does its own retrying.
@@ -32,7 +34,7 @@ type pass struct {
 }
 
 func (d *Dispatcher) newPass(diaries map[int]*diary) *pass {
-	return &pass{Dispatcher: d, session: d.Writer.Begin(), diaries: diaries}
+	return &pass{Dispatcher: d, session: d.Writer.Begin(), steady: d.Source.View(), diaries: diaries}
 }
 
 // run decides and applies. After a conflict it reads and decides again; it never resends.
@@ -43,7 +45,7 @@ func (p *pass) run(ctx context.Context, task Task, v view.View) Outcome {
 		if p.review != nil && !p.review(task, decision) {
 			return Outcome{}
 		}
-		findings := append(p.session.Apply(ctx, decision, diary.guard(p.Writer.Now())), decision.Notes...)
+		findings := append(p.session.Apply(ctx, decision, brakes.Hold(v), diary.guard(p.Writer.Now())), decision.Notes...)
 		again := attempt < maxAttempts && p.worthRepeating(ctx, findings)
 
 		var outcome Outcome
@@ -71,7 +73,7 @@ func (p *pass) run(ctx context.Context, task Task, v view.View) Outcome {
 }
 
 func (p *pass) decide(ctx context.Context, task Task, v view.View) plan.Plan {
-	decision, err := p.Handlers[task.handler].Decide(ctx, p.session.Foresee(v), task.subject, p.Writer.Now())
+	decision, err := p.Handlers[task.handler].Decide(ctx, p.session.Foresee(view.Steadied(v, p.steady)), task.subject, p.Writer.Now())
 	if err == nil {
 		return decision
 	}

@@ -21,14 +21,24 @@ const (
 )
 
 // sweepOrder puts pods first, because their Workloads wait for them.
-var sweepOrder = []schema.GroupKind{object.PodKind, object.JobKind, object.WorkloadKind}
+func (s *sweep) sweepOrder() []schema.GroupKind {
+	kinds := []schema.GroupKind{object.PodKind, object.JobKind, object.WorkloadKind}
+	for _, wants := range s.descriptions {
+		for _, kind := range wants.Sweeps {
+			if !slices.Contains(kinds, kind) {
+				kinds = append(kinds, kind)
+			}
+		}
+	}
+	return kinds
+}
 
 // walkAll goes through each kind and namespace from the sweep's place on, and reports whether it reached the end.
 func (s *sweep) walkAll(ctx context.Context) bool {
 	from := s.place
-	reached := !slices.ContainsFunc(sweepOrder, func(kind schema.GroupKind) bool { return kind.Kind == from.Kind }) ||
+	reached := !slices.ContainsFunc(s.sweepOrder(), func(kind schema.GroupKind) bool { return kind.Kind == from.Kind }) ||
 		!slices.Contains(s.Writer.Scope.Parts(), from.Namespace)
-	for _, kind := range sweepOrder {
+	for _, kind := range s.sweepOrder() {
 		listed := 0
 		for _, namespace := range s.Writer.Scope.Parts() {
 			start := state.Place{Kind: kind.Kind, Namespace: namespace}

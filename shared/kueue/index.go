@@ -19,7 +19,7 @@ var PodsByGroup = &view.Index{
 var AllPodsByGroup = &view.Index{
 	Kind:      object.PodKind,
 	Key:       groupKey,
-	Selectors: func(string) []string { return []string{""} },
+	Selectors: view.Everything,
 }
 
 // WorkloadsByOwner finds the Workloads whose controller has a given UID.

@@ -37,6 +37,8 @@ func blank(kind schema.GroupKind) Object {
 		return &Pod{}
 	case WorkloadKind:
 		return &Workload{}
+	case JobKind:
+		return &Job{}
 	default:
 		return &Other{}
 	}

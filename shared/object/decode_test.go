@@ -82,7 +82,7 @@ func TestIdentify(t *testing.T) {
 }
 
 func TestStubsAndCopiesHaveTheKindsType(t *testing.T) {
-	for kind, want := range map[schema.GroupKind]object.Object{object.PodKind: &object.Pod{}, object.WorkloadKind: &object.Workload{}, object.JobKind: &object.Other{}} {
+	for kind, want := range map[schema.GroupKind]object.Object{object.PodKind: &object.Pod{}, object.WorkloadKind: &object.Workload{}, object.JobKind: &object.Job{}, object.NamespaceKind: &object.Other{}} {
 		ref := object.Ref{Kind: kind, Namespace: "a", Name: "x"}
 		stub := object.Stub(ref)
 		copied := stub.Copy()

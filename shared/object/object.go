@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Object is a *Pod, a *Workload or an *Other.
+// Object is a *Pod, a *Workload, a *Job or an *Other.
 type Object interface {
 	Header() *Head
 	// Copy returns a shallow copy: assign to its fields, never into its slices or maps.

@@ -31,7 +31,6 @@ type ending struct {
 
 // A condition called Failed is not final on every kind, so only listed groups can end.
 var endings = map[string]ending{
-	"batch":                  {conditions: []string{"Complete", "Failed"}},
 	"jobset.x-k8s.io":        {conditions: []string{"Completed", "Failed"}},
 	"kubeflow.org":           {conditions: []string{"Succeeded", "Failed"}},
 	"trainer.kubeflow.org":   {conditions: []string{"Complete", "Failed"}},
@@ -42,7 +41,7 @@ var endings = map[string]ending{
 // understood reports whether Other's spec and status have the shape that the kind gives them.
 func understood(kind schema.GroupKind) bool {
 	_, ends := endings[kind.Group]
-	return ends || kind == AdmissionCheckKind
+	return ends || kind == AdmissionCheckKind || kind == NodeKind
 }
 
 // Ended reports whether a job or pod has provably run to its end.
@@ -50,6 +49,8 @@ func Ended(obj Object) bool {
 	switch obj := obj.(type) {
 	case *Pod:
 		return obj.Terminal()
+	case *Job:
+		return obj.Ended()
 	case *Other:
 		end := endings[obj.GroupKind().Group]
 		return slices.ContainsFunc(end.conditions, obj.Status.Conditions.Is) ||

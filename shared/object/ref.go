@@ -12,6 +12,9 @@ import (
 // The kinds that epilog knows by name.
 var (
 	PodKind            = schema.GroupKind{Kind: "Pod"}
+	NamespaceKind      = schema.GroupKind{Kind: "Namespace"}
+	NodeKind           = schema.GroupKind{Kind: "Node"}
+	ClusterQueueKind   = schema.GroupKind{Group: "kueue.x-k8s.io", Kind: "ClusterQueue"}
 	JobKind            = schema.GroupKind{Group: "batch", Kind: "Job"}
 	WorkloadKind       = schema.GroupKind{Group: "kueue.x-k8s.io", Kind: "Workload"}
 	AdmissionCheckKind = schema.GroupKind{Group: "kueue.x-k8s.io", Kind: "AdmissionCheck"}
@@ -32,6 +35,9 @@ type Ref struct {
 	Namespace string
 	Name      string
 }
+
+// NamespaceRef returns the address of a Namespace.
+func NamespaceRef(name string) Ref { return Ref{Kind: NamespaceKind, Name: name} }
 
 // String gives "Pod team-a/trainer-0".
 func (r Ref) String() string {

@@ -1,19 +1,60 @@
 package object
 
+import (
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
 // Workload is the part of Kueue's Workload that is the same in v1beta1 and v1beta2.
 type Workload struct {
 	Head
 	Spec struct {
-		Active  *bool    `json:"active"`
-		PodSets []PodSet `json:"podSets"`
+		QueueName string   `json:"queueName"`
+		Active    *bool    `json:"active"`
+		PodSets   []PodSet `json:"podSets"`
 	} `json:"spec"`
 	Status struct {
 		Conditions      Conditions `json:"conditions"`
+		Admission       *Admission `json:"admission"`
+		ReclaimablePods []PodSet   `json:"reclaimablePods"`
 		ClusterName     string     `json:"clusterName"`
 		AdmissionChecks []struct {
 			Name string `json:"name"`
 		} `json:"admissionChecks"`
 	} `json:"status"`
+}
+
+// Admission is the quota that a Workload was given.
+type Admission struct {
+	ClusterQueue string `json:"clusterQueue"`
+	PodSets      []struct {
+		PodSet
+		Usage Usage `json:"resourceUsage"`
+	} `json:"podSetAssignments"`
+}
+
+// Usage is amounts of resources, as "cpu=2 memory=1Gi". It is seldom read, and a map would double a Workload's size.
+type Usage string
+
+// UnmarshalJSONFrom reads a map of quantities.
+func (u *Usage) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	value, err := in.ReadValue()
+	if value.Kind() == '{' {
+		*u = Usage(strings.Map(func(r rune) rune {
+			switch {
+			case r == ':':
+				return '='
+			case r == ',':
+				return ' '
+			case r <= ' ' || strings.ContainsRune(`{}"`, r):
+				return -1
+			default:
+				return r
+			}
+		}, string(value)))
+	}
+	return err
 }
 
 // PodSet is one role of a Workload.

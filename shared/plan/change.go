@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
@@ -34,7 +35,21 @@ type Change struct {
 // Finding reports the change as planned or applied.
 func (c Change) Finding(state State) Finding {
 	finding := about(c.Target, c.Action, state, c.Why)
-	finding.Survives = c.Result(time.Now()) != nil
+	result := c.Result(time.Now())
+	finding.Survives = result != nil
+	if before, isWorkload := c.Target.(*object.Workload); isWorkload && (result == nil || c.Action == Finish) {
+		finding.Quota = kueue.QuotaOf(before)
+	}
+	return finding
+}
+
+// Waiting reports that the change is due, but held back on purpose.
+func (c Change) Waiting(why Why) Finding { return about(c.Target, c.Action, Waiting, why) }
+
+// Unknown reports that the change is due, but that something which might forbid it cannot be read.
+func (c Change) Unknown(what string, err error) Finding {
+	finding := about(c.Target, c.Action, Unknown, Because(string(fault.CauseOf(err)), "cannot read %s: %v", what, err))
+	finding.Fault = fault.Of(err)
 	return finding
 }
 

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
@@ -45,6 +46,8 @@ type Finding struct {
 	Action    Action    `json:"action"`
 	State     State     `json:"state"`
 	Why
+	// Quota is what the change gives back to a ClusterQueue.
+	Quota *kueue.Quota `json:"quota,omitempty"`
 	// Time and Event say when, and on which CloudEvent, it was found.
 	Time  time.Time `json:"time,omitzero"`
 	Event string    `json:"event,omitempty"`
@@ -69,7 +72,7 @@ func (f Finding) Cause() fault.Cause {
 // not made, or deleted without going. It reports false if it is not stuck.
 func (f Finding) StuckSince() (time.Time, bool) {
 	head := f.Object.Header()
-	if f.State == Applied || f.Action == None && !head.Deleting() {
+	if f.State == Applied || (f.Action == None || f.State == Waiting) && !head.Deleting() {
 		return time.Time{}, false
 	}
 	if head.Deleting() {

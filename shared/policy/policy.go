@@ -1,14 +1,105 @@
 package policy
 
-import "time"
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/object"
+)
 
 // DefaultMinAge is well above the time that Kubernetes and Kueue take to create an object's companions.
 const DefaultMinAge = 2 * time.Minute
 
+// Forever is the retention that never runs out.
+const Forever = time.Duration(math.MaxInt64)
+
 // Policy is what handlers need to know of the user's wishes.
 type Policy struct {
-	// Retention is how long finished Workloads are kept. Nil keeps them for ever.
+	// Rules are tried in order, and the first that matches applies.
+	Rules []Rule
+	// Retention is how long to keep the finished Workloads that no rule matches. Nil is for ever.
 	Retention *time.Duration
+	// CollectFirstSlice lets a running job's first slice go, which is safe with most Kueue releases.
+	CollectFirstSlice bool
 	// MinAge is how old an object must be before something's absence counts against it.
 	MinAge time.Duration
+}
+
+// Rule is how long some finished Workloads are kept.
+type Rule struct {
+	Name string
+	// A list that is empty, or a selector that is nil, matches all.
+	Namespaces, Queues, OwnerKinds []string
+	Outcomes                       []Outcome
+	Labels                         labels.Selector
+
+	KeepFor time.Duration
+	// KeepLast are kept beyond KeepFor: the latest to finish in each namespace, or in each of its queues or values of a label.
+	KeepLast int
+	PerQueue bool
+	PerLabel string
+}
+
+// Outcome is how a Workload ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Succeeded Outcome = "succeeded"
+	Failed    Outcome = "failed"
+	Replaced  Outcome = "replaced"
+	// OtherOutcome is for reasons that say neither, such as OwnerNotFound or Kueue 0.6's JobFinished.
+	OtherOutcome Outcome = "other"
+)
+
+// OutcomeOf returns how a finished Workload ended.
+func OutcomeOf(w *object.Workload) Outcome {
+	switch finish, _ := w.Finish(); finish.Reason {
+	case "Succeeded":
+		return Succeeded
+	case "Failed", "FailedToStart":
+		return Failed
+	case kueue.SliceReplaced:
+		return Replaced
+	default:
+		return OtherOutcome
+	}
+}
+
+// RuleFor returns the index of the first rule that matches, or -1.
+func (p Policy) RuleFor(w *object.Workload) int {
+	return slices.IndexFunc(p.Rules, func(r Rule) bool {
+		return oneOf(r.Namespaces, w.Namespace) && oneOf(r.Queues, w.Spec.QueueName) && oneOf(r.Outcomes, OutcomeOf(w)) &&
+			(r.Labels == nil || r.Labels.Matches(labels.Set(w.Labels))) && r.matchesOwner(w)
+	})
+}
+
+func oneOf[T comparable](allowed []T, value T) bool {
+	return len(allowed) == 0 || slices.Contains(allowed, value)
+}
+
+// matchesOwner takes "Job" and "Job.batch", in any case.
+func (r Rule) matchesOwner(w *object.Workload) bool {
+	for _, owner := range w.Owners {
+		kind := w.OwnerRef(owner).Kind
+		for _, wanted := range r.OwnerKinds {
+			if strings.EqualFold(wanted, kind.Kind) || strings.EqualFold(wanted, kind.String()) {
+				return true
+			}
+		}
+	}
+	return len(r.OwnerKinds) == 0
+}
+
+// Series returns which of the rule's "last N" the Workload competes for, within its namespace.
+func (r Rule) Series(w *object.Workload) string {
+	if r.PerQueue {
+		return w.Spec.QueueName
+	}
+	return w.Labels[r.PerLabel]
 }

@@ -4,6 +4,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/plan"
 )
@@ -36,6 +38,7 @@ type Printer struct {
 	format Format
 	table  table
 	tally  Tally
+	quota  kueue.Quotas
 	// timeless leaves the time out, so that two sweeps of the same objects can be compared.
 	timeless bool
 	err      error
@@ -61,6 +64,7 @@ func (p *Printer) Print(finding plan.Finding) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tally.add(finding)
+	p.quota.Add(finding.Quota)
 	if p.timeless {
 		finding.Time = time.Time{}
 	}
@@ -68,8 +72,16 @@ func (p *Printer) Print(finding plan.Finding) {
 		p.write(p.table.add(finding), nil)
 		return
 	}
-	line, err := json.Marshal(finding, object.JSON)
-	p.write(append(printableJSON(line), '\n'), err)
+	p.write(nil, WriteJSON(p.out, finding))
+}
+
+// WriteJSON writes a finding, or something that embeds one, as a line.
+func WriteJSON(out io.Writer, finding any) error {
+	line, err := json.Marshal(finding, object.JSON, json.Deterministic(true))
+	if err == nil {
+		_, err = out.Write(append(printableJSON(line), '\n'))
+	}
+	return err
 }
 
 // printableJSON escapes what JSON allows raw and a terminal would act on, such as CSI and bidi overrides.
@@ -93,6 +105,13 @@ func (p *Printer) Flush() (Tally, error) {
 	defer p.mu.Unlock()
 	p.write(p.table.flush(), nil)
 	return p.tally, p.err
+}
+
+// Quota returns what the changes so far give back.
+func (p *Printer) Quota() []kueue.Quota {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.quota)
 }
 
 // Tally returns the counts so far.

@@ -1,12 +1,20 @@
 package snapshot
 
 import (
+	"slices"
+
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // index is a view.Index, built on first use and kept up to date from then on.
-type index map[indexKey]set
+type index map[indexKey]*entry
+
+type entry struct {
+	objects set
+	// reduced is the index's Reduce of them, or nil if that must be worked out again.
+	reduced []object.Object
+}
 
 type indexKey struct{ namespace, key string }
 
@@ -24,9 +32,12 @@ func (i index) add(by *view.Index, obj object.Object) {
 		return
 	}
 	if i[key] == nil {
-		i[key] = set{}
+		i[key] = &entry{objects: set{}}
 	}
-	i[key][obj.Header().Ref()] = obj
+	e := i[key]
+	if e.objects[obj.Header().Ref()] = obj; e.reduced != nil {
+		e.reduced = by.Reduce(append(slices.Clone(e.reduced), obj))
+	}
 }
 
 func (i index) remove(by *view.Index, obj object.Object) {
@@ -34,7 +45,24 @@ func (i index) remove(by *view.Index, obj object.Object) {
 	if !filed {
 		return
 	}
-	if delete(i[key], obj.Header().Ref()); len(i[key]) == 0 {
+	e := i[key]
+	if delete(e.objects, obj.Header().Ref()); len(e.objects) == 0 {
 		delete(i, key)
 	}
+	if slices.ContainsFunc(e.reduced, func(kept object.Object) bool { return kept.Header().Name == obj.Header().Name }) {
+		e.reduced = nil
+	}
+}
+
+func (i index) find(by *view.Index, key indexKey) []object.Object {
+	e := i[key]
+	switch {
+	case e == nil:
+		return nil
+	case by.Reduce == nil:
+		return e.objects.sorted()
+	case e.reduced == nil:
+		e.reduced = by.Reduce(e.objects.sorted())
+	}
+	return e.reduced
 }

@@ -110,7 +110,7 @@ func (s *Snapshot) Find(_ context.Context, by *view.Index, namespace, key string
 		}
 		s.indexes[by] = filed
 	}
-	return filed[indexKey{namespace, key}].sorted(), nil
+	return filed.find(by, indexKey{namespace, key}), nil
 }
 
 func (s set) sorted() []object.Object {

@@ -26,6 +26,30 @@ type Index struct {
 	// Selectors returns label selectors worth trying, in order. The first that
 	// yields an object with the key gives the answer.
 	Selectors func(key string) []string
+	// Reduce, if set, shrinks the objects under one key to what the handler needs, in any
+	// order. It is applied again to its own result with more objects added.
+	Reduce func([]object.Object) []object.Object
+	// Steady marks an index whose answer may be a minute old, so that a whole sweep can share it.
+	// That must never be able to turn "leave it" into a change.
+	Steady bool
+}
+
+// Everything is the Selectors of an index that has no label to go by.
+func Everything(string) []string { return []string{""} }
+
+// Steadied returns a view that takes the answers of steady indexes from an older one.
+func Steadied(fresh, steady View) View { return steadied{fresh, steady} }
+
+type steadied struct {
+	View
+	steady View
+}
+
+func (s steadied) Find(ctx context.Context, index *Index, namespace, key string) ([]object.Object, error) {
+	if index.Steady {
+		return s.steady.Find(ctx, index, namespace, key)
+	}
+	return s.View.Find(ctx, index, namespace, key)
 }
 
 // Source is where objects live: a cluster or a snapshot.

@@ -75,6 +75,9 @@ func (f foresight) Get(ctx context.Context, ref object.Ref) (object.Object, erro
 
 func (f foresight) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
 	found, err := f.View.Find(ctx, index, namespace, key)
+	if index.Reduce != nil {
+		return found, err // summaries, not objects to change
+	}
 	remaining := make([]object.Object, 0, len(found))
 	for _, obj := range found {
 		if obj = f.planned.result(obj, f.now); obj != nil {

@@ -4,12 +4,12 @@ package writer
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/object"
@@ -21,8 +21,16 @@ type Store interface {
 	Get(ctx context.Context, ref object.Ref) (object.Object, error)
 	RemoveFinalizer(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error)
 	PrepareDeletion(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error)
-	SetCondition(ctx context.Context, head *object.Head, condition metav1.Condition) error
+	SetCondition(ctx context.Context, head *object.Head, condition metav1.Condition) (*object.Head, error)
 	Delete(ctx context.Context, head *object.Head) error
+}
+
+// Brake limits how many changes are made.
+type Brake interface {
+	// Admit stops the change by returning the finding that says why, or else counts it.
+	Admit(ctx context.Context, change plan.Change) *plan.Finding
+	// Refund takes back the count of a change that was certainly not made.
+	Refund(ctx context.Context)
 }
 
 // Writer is how plans are carried out.
@@ -31,6 +39,8 @@ type Writer struct {
 	Store Store
 	Scope object.Scope
 	Now   func() time.Time
+	// Brakes are asked, in order, about each change that nothing else has stopped.
+	Brakes []Brake
 	// Archive, if set, stores a durable copy of a Workload that a change is about to make vanish.
 	Archive func(context.Context, *object.Head) error
 }
@@ -54,35 +64,51 @@ type Guard func(context.Context, plan.Change) *plan.Finding
 // was reached. It is safe for concurrent use.
 func (s *Session) Apply(ctx context.Context, p plan.Plan, guards ...Guard) []plan.Finding {
 	var findings []plan.Finding
+	written := map[types.UID]object.Object{}
 	for _, stage := range p.Stages {
-		results := s.applyStage(ctx, stage, guards)
-		findings = append(findings, results...)
-		if slices.ContainsFunc(results, func(f plan.Finding) bool { return f.State != plan.Applied && f.State != plan.Planned }) {
+		// A later stage is pinned to what an earlier one left of the same object.
+		stage = slices.Clone(stage)
+		for i, change := range stage {
+			if result := written[change.Target.Header().UID]; result != nil {
+				stage[i].Target = result
+			}
+		}
+		succeeded := true
+		for _, r := range s.applyStage(ctx, stage, guards) {
+			findings, written[r.finding.UID] = append(findings, r.finding), r.object
+			succeeded = succeeded && (r.finding.State == plan.Applied || r.finding.State == plan.Planned)
+		}
+		if !succeeded {
 			break
 		}
 	}
 	return slices.DeleteFunc(findings, func(f plan.Finding) bool { return f.Cause() == fault.Gone })
 }
 
-func (s *Session) applyStage(ctx context.Context, changes []plan.Change, guards []Guard) []plan.Finding {
-	results := make([]plan.Finding, len(changes))
+// result is what became of a change, and of its object if that was changed and is still there.
+type result struct {
+	finding plan.Finding
+	object  object.Object
+}
+
+func (s *Session) applyStage(ctx context.Context, changes []plan.Change, guards []Guard) []result {
+	results := make([]result, len(changes))
 	var writes sync.WaitGroup
 	for i, change := range changes {
-		switch stopped := s.check(ctx, change, guards); {
-		case stopped != nil:
-			results[i] = *stopped
-		case s.Store == nil:
-			s.planned.add(change)
-			results[i] = change.Finding(plan.Planned)
-		default:
-			s.pacer.enter()
-			writes.Go(func() {
-				err := s.write(ctx, change)
-				s.pacer.leave(fault.CauseOf(err))
-				if results[i] = change.Finding(plan.Applied); err != nil {
-					results[i] = change.Blocked(fault.Of(err))
-				}
-			})
+		if stopped := s.check(ctx, change, guards); stopped != nil {
+			results[i].finding = *stopped
+			continue
+		}
+		// Brakes are asked in the write's own turn, so that a pause stops what is still in line.
+		s.pacer.enter()
+		apply := func() {
+			results[i] = s.apply(ctx, change)
+			s.pacer.leave(results[i].finding.Cause())
+		}
+		if s.Store == nil || len(changes) == 1 {
+			apply()
+		} else {
+			writes.Go(apply)
 		}
 	}
 	writes.Wait()
@@ -101,84 +127,34 @@ func (s *Session) check(ctx context.Context, change plan.Change, guards []Guard)
 	return nil
 }
 
-func (s *Session) write(ctx context.Context, change plan.Change) error {
-	if err := s.confirm(ctx, change.Witness); err != nil {
-		return err
-	}
-	if err := s.archive(ctx, change); err != nil {
-		return err
-	}
-	// A write that has begun is seen through, so that it is reported as what it was.
-	if err := ctx.Err(); err != nil {
-		return fault.New(fault.Interrupted, "stopped before the change was made")
-	}
-	ctx = context.WithoutCancel(ctx)
-
-	head := change.Target.Header()
-	switch change.Action {
-	case plan.Release:
-		return s.breaker.try(head, plan.Release, func() error {
-			_, err := s.Store.RemoveFinalizer(ctx, head, change.Finalizer)
-			return err
-		})
-	case plan.Finish:
-		return s.finish(ctx, head, change.Why)
-	case plan.Delete:
-		return s.delete(ctx, head, change.Finalizer)
-	default:
-		return fault.New(fault.Invalid, "%q is not an action", change.Action)
-	}
-}
-
-func (s *Session) archive(ctx context.Context, change plan.Change) error {
-	head := change.Target.Header()
-	vanishes := change.Action == plan.Delete || change.Action == plan.Release && head.Deleting()
-	if s.Archive == nil || !vanishes || head.GroupKind() != object.WorkloadKind {
-		return nil
-	}
-	return s.breaker.try(head, archiving, func() error { return s.Archive(ctx, head) })
-}
-
-// confirm reads the witness again. A guard protects only the object that is written.
-func (s *Session) confirm(ctx context.Context, witness object.Object) error {
-	if witness == nil {
-		return nil
-	}
-	then := witness.Header()
-	current, err := s.Store.Get(ctx, then.Ref())
-	if err != nil && !fault.Is(err, fault.Gone) {
-		return fmt.Errorf("read %s: %w", then.Ref(), err)
-	}
-	if err != nil || current.Header().UID != then.UID || current.Header().ResourceVersion != then.ResourceVersion {
-		return fault.New(fault.Conflict, "%s changed after it was read", then.Ref())
-	}
-	return nil
-}
-
-func (s *Session) finish(ctx context.Context, head *object.Head, why plan.Why) error {
-	return s.breaker.try(head, plan.Finish, func() error {
-		return s.Store.SetCondition(ctx, head, metav1.Condition{
-			Type: object.FinishedCondition, Status: metav1.ConditionTrue, Reason: why.Reason, Message: why.Message,
-			ObservedGeneration: head.Generation, LastTransitionTime: metav1.NewTime(s.Now()),
-		})
-	})
-}
-
-// delete patches first. Deleting an object whose finalizer cannot be removed would only leave it stuck.
-func (s *Session) delete(ctx context.Context, head *object.Head, finalizer string) error {
-	patched := head.Holds(finalizer)
-	if patched {
-		err := s.breaker.try(head, plan.Release, func() (err error) {
-			head, err = s.Store.PrepareDeletion(ctx, head, finalizer)
-			return err
-		})
-		if err != nil {
-			return err
+func (s *Session) apply(ctx context.Context, change plan.Change) result {
+	refund := func(brakes []Brake) {
+		for _, brake := range brakes {
+			brake.Refund(ctx)
 		}
 	}
-	err := s.breaker.try(head, plan.Delete, func() error { return s.Store.Delete(ctx, head) })
-	if patched && fault.Is(err, fault.Gone) {
-		return nil // someone else's delete took effect because of our patch
+	for i, brake := range s.Brakes {
+		if stopped := brake.Admit(ctx, change); stopped != nil {
+			refund(s.Brakes[:i])
+			return result{finding: *stopped}
+		}
 	}
-	return err
+	changed := change.Result(s.Now())
+	if s.Store == nil {
+		s.planned.add(change)
+		return result{change.Finding(plan.Planned), changed}
+	}
+
+	head, err := s.write(ctx, change)
+	if err != nil {
+		// Without an answer, the write may have been made.
+		if cause := fault.CauseOf(err); cause != fault.Unreachable && cause != fault.ServerError {
+			refund(s.Brakes)
+		}
+		return result{finding: change.Blocked(fault.Of(err))}
+	}
+	if changed != nil {
+		changed.Header().ResourceVersion = head.ResourceVersion
+	}
+	return result{change.Finding(plan.Applied), changed}
 }

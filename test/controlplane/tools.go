@@ -82,7 +82,7 @@ var builds = struct {
 // building or running the same program meanwhile.
 func Build(ctx context.Context, pkg string) (path string, err error) {
 	// Mirroring the package's path keeps programs of the same name apart.
-	path = filepath.Join(Root(), ".tools", "build", filepath.Clean("/"+pkg))
+	path = filepath.Join(Root(), ".tools", "build", "-tags", "grpcnotrace", filepath.Clean("/"+pkg))
 
 	builds.Lock()
 	defer builds.Unlock()
@@ -92,7 +92,7 @@ func Build(ctx context.Context, pkg string) (path string, err error) {
 
 	staged := path + "." + rand.Text()
 	defer func() { _ = os.Remove(staged) }()
-	build := command(ctx, "go", "build", "-o", staged, pkg)
+	build := command(ctx, "go", "build", "-tags", "grpcnotrace", "-o", staged, pkg)
 	build.Env = append(build.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w: %s", pkg, err, strings.TrimSpace(string(output)))

@@ -99,7 +99,9 @@ func (c *Cluster) Requests(verbs ...Verb) []Request {
 
 func (c *Cluster) admit(verb Verb, ref object.Ref) error {
 	c.mu.Lock()
-	c.requests = append(c.requests, Request{verb, ref})
+	if ref.Kind != object.NamespaceKind { // a real view shares those
+		c.requests = append(c.requests, Request{verb, ref})
+	}
 	c.mu.Unlock()
 	if c.Before == nil {
 		return nil
@@ -156,9 +158,8 @@ func (c *Cluster) PrepareDeletion(ctx context.Context, head *object.Head, finali
 }
 
 // SetCondition implements writer.Store, for the Finished condition.
-func (c *Cluster) SetCondition(_ context.Context, head *object.Head, condition metav1.Condition) error {
-	_, err := c.write(Patch, head, plan.Change{Action: plan.Finish, Why: plan.Why{Reason: condition.Reason}})
-	return err
+func (c *Cluster) SetCondition(_ context.Context, head *object.Head, condition metav1.Condition) (*object.Head, error) {
+	return c.write(Patch, head, plan.Change{Action: plan.Finish, Why: plan.Why{Reason: condition.Reason}})
 }
 
 // Delete implements writer.Store.

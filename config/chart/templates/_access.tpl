@@ -27,6 +27,10 @@ A ServiceAccount with its roles. Takes a dict of
 {{- $work = concat $work $handler.write }}
 {{- end }}
 {{- $cluster = concat $cluster ($handler.readCluster | default list) }}
+{{- /* A Namespace can have a hold or a retention. */}}
+{{- $namespaces := dict "apiGroups" (list "") "resources" (list "namespaces") "verbs" (list "get") }}
+{{- with $values.namespaces }}{{ $_ := set $namespaces "resourceNames" . }}{{ end }}
+{{- $cluster = append $cluster $namespaces }}
 {{- $records = append $records (print "epilog-" $name) }}
 {{- end }}
 ---
@@ -42,8 +46,12 @@ kind: ServiceAccount
 {{- include "epilog.grant" (dict "account" $ "rules" .) }}
 {{- end }}
 {{- with $records }}
-{{- $rule := dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" . "verbs" (list "get" "update") }}
-{{- include "epilog.grant" (dict "account" $ "namespace" $.root.Release.Namespace "suffix" ":state" "rules" (list $rule)) }}
+{{- $writable := ternary (append . "epilog-budget") . (and $values.apply (not (empty $values.maxChangesPerHour))) }}
+{{- $rules := list (dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" $writable "verbs" (list "get" "update")) }}
+{{- if $values.apply }}
+{{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" (list "epilog-brakes") "verbs" (list "get")) }}
+{{- end }}
+{{- include "epilog.grant" (dict "account" $ "namespace" $.root.Release.Namespace "suffix" ":state" "rules" $rules) }}
 {{- end }}
 {{- end }}
 

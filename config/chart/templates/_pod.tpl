@@ -26,8 +26,16 @@ imagePullSecrets:
 {{- end }}
 {{- with $storage.claimName }}
 securityContext: {fsGroup: 65532}
+{{- end }}
+{{- $policy := .root.Values.policy }}
+{{- if or $storage.claimName $policy }}
 volumes:
+  {{- with $storage.claimName }}
   - {name: store, persistentVolumeClaim: {claimName: {{ quote . }}}}
+  {{- end }}
+  {{- if $policy }}
+  - {name: policy, configMap: {name: epilog-policy}}
+  {{- end }}
 {{- end }}
 containers:
   - name: {{ .program }}
@@ -46,9 +54,14 @@ containers:
     envFrom:
       - secretRef: {name: {{ quote . }}}
     {{- end }}
-    {{- if $storage.claimName }}
+    {{- if or $storage.claimName $policy }}
     volumeMounts:
+      {{- if $storage.claimName }}
       - {name: store, mountPath: /store}
+      {{- end }}
+      {{- if $policy }}
+      - {name: policy, mountPath: /policy, readOnly: true}
+      {{- end }}
     {{- end }}
     resources:
       {{- toYaml .root.Values.resources | nindent 6 }}
@@ -66,6 +79,10 @@ EPILOG_APPLY: {{ .Values.apply }}
 EPILOG_ALL_NAMESPACES: {{ empty .Values.namespaces }}
 EPILOG_NAMESPACE: {{ join "," .Values.namespaces | quote }}
 EPILOG_RETENTION: {{ quote .Values.retention }}
+EPILOG_POLICY: {{ if .Values.policy }}/policy/policy.yaml{{ end }}
+{{- /* The policy is read at the start, so a change must make new pods. */}}
+POLICY_CHECKSUM: {{ with .Values.policy }}{{ toYaml . | sha256sum | quote }}{{ end }}
+EPILOG_MAX_CHANGES_PER_HOUR: {{ with .Values.maxChangesPerHour }}{{ int . | quote }}{{ end }}
 EPILOG_MIN_AGE: {{ quote .Values.minAge }}
 EPILOG_STATE_NAMESPACE: {{ quote .Release.Namespace }}
 EPILOG_SWEEP_DEADLINE: {{ .Values.sweepDeadlineSeconds }}s

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/epilog-k8s/epilog/handlers/orphanpod"
+	"github.com/epilog-k8s/epilog/handlers/orphanworkload"
 	"github.com/epilog-k8s/epilog/handlers/podfinalizer"
 	"github.com/epilog-k8s/epilog/handlers/slicereplacer"
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
@@ -14,7 +16,7 @@ import (
 )
 
 func defaultHandlers(p policy.Policy) []handler.Handler {
-	return []handler.Handler{podfinalizer.New(p), slicereplacer.New(p), workloadgc.New(p)}
+	return []handler.Handler{podfinalizer.New(p), slicereplacer.New(p), workloadgc.New(p), orphanworkload.New(p), orphanpod.New(p)}
 }
 
 func allHandlers(p policy.Policy) []handler.Handler { return defaultHandlers(p) }

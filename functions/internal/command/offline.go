@@ -31,7 +31,7 @@ func (o *options) offline(ctx context.Context, files []string, progress func(rea
 		read++
 		progress(read)
 	})
-	return dispatch.Config{Handlers: o.handlers, Source: saved, Serial: true, Writer: writer.Writer{Scope: scope, Now: time.Now}}, err
+	return dispatch.Config{Handlers: o.handlers, Source: saved, Serial: true, Writer: writer.Writer{Scope: scope, Now: time.Now, Brakes: o.brakes()}}, err
 }
 
 func (o *options) readDumps(ctx context.Context, files []string, emit func(object.Object)) error {

@@ -2,8 +2,10 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -11,9 +13,11 @@ import (
 
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/functions/internal/storage"
+	"github.com/epilog-k8s/epilog/shared/brakes"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/report"
+	"github.com/epilog-k8s/epilog/shared/writer"
 )
 
 // options are the flags that all commands share.
@@ -23,6 +27,8 @@ type options struct {
 	storage      storage.Options
 	handlerNames []string
 	output       string
+	// limit is --max-changes.
+	limit *brakes.Cap
 
 	handlers []handler.Handler
 	format   report.Format
@@ -52,6 +58,10 @@ func (o *options) attach(command *cobra.Command, check func() error) {
 		if _, err := o.Scope(object.Scope{}); err != nil {
 			return err
 		}
+		if err := o.LoadPolicy(); err != nil {
+			o.understood = true // the file is at fault, not the command line
+			return err
+		}
 		if o.handlers, err = chooseHandlers(o.handlerNames, o.Policy); err != nil {
 			return err
 		}
@@ -67,11 +77,29 @@ func complete(command *cobra.Command, flag string, values ...string) {
 	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
 }
 
+// addMaxChanges declares the flag of the commands that end.
+func (o *options) addMaxChanges(command *cobra.Command) {
+	command.Flags().Func("max-changes", "Make, or plan, no more than this `number` of changes", func(text string) error {
+		limit, err := strconv.Atoi(text)
+		if o.limit = (&brakes.Cap{Limit: limit}); err != nil || limit < 0 {
+			return errors.New("must be a number that is not negative")
+		}
+		return nil
+	})
+}
+
+func (o *options) brakes() []writer.Brake {
+	if o.limit == nil {
+		return nil
+	}
+	return []writer.Brake{o.limit}
+}
+
 // checkedLive is for commands that are of no use until the cluster answers.
 func (o *options) checkedLive(ctx context.Context) (settings.Live, error) {
 	live, err := o.Live(ctx, o.handlers...)
 	if err == nil {
-		err = live.Client.Check(ctx)
+		live.Config.Writer.Brakes, err = o.brakes(), live.Client.Check(ctx)
 	}
 	return live, err
 }

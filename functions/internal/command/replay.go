@@ -69,6 +69,7 @@ reported and the rest are still replayed; the exit status is then 1.`,
 	flags.BoolVar(&r.live, "live", false, "Decide from the cluster as it is now")
 	flags.StringVar(&r.to, "to", "", "Send the events to this `URL` of a Broker or function, without their dead-letter attributes")
 	flags.Float64Var(&r.rate, "rate", 50, "With --to, the most `events` to send in a second")
+	o.addMaxChanges(command)
 	o.attach(command, r.check)
 	command.ValidArgsFunction = nil
 	complete(command, "format", string(stored.JSON), string(stored.Kcat))
@@ -86,6 +87,8 @@ func (r *replayCommand) check() error {
 		return errors.New("pass either --live or --to, not both")
 	case r.Apply && !r.live:
 		return errors.New("--apply needs --live: changes are made only from live reads")
+	case r.limit != nil && !r.live:
+		return errors.New("--max-changes needs --live")
 	case r.dumps != nil && (r.live || r.to != ""):
 		return errors.New("--from-dump is for an offline replay")
 	case r.sweepEvery <= 0:
@@ -129,7 +132,7 @@ func (r *replayCommand) run(ctx context.Context, sources []string) error {
 	case ctx.Err() != nil:
 		return errors.New("the replay was stopped before its end")
 	case bad > 0 && (err == nil || errors.Is(err, errReported)):
-		return fmt.Errorf("%s could not be replayed", count(int(bad), "record"))
+		return fmt.Errorf("not everything could be replayed: see the %s above", count(int(bad), "error"))
 	default:
 		return err
 	}

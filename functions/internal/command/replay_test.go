@@ -47,7 +47,7 @@ func TestResend(t *testing.T) {
 		want                     string
 	}{
 		{http.StatusAccepted, 0, 2, "Sent 2 events."},
-		{http.StatusBadRequest, 1, 2, "2 records could not be replayed"},
+		{http.StatusBadRequest, 1, 2, "see the 2 errors above"},
 	} {
 		t.Run(http.StatusText(tc.answer), func(t *testing.T) {
 			headers := make(chan http.Header, 10)

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -106,6 +108,9 @@ Every flag has a variable: --min-age is EPILOG_MIN_AGE.`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newSweep(o), newRun(o), newServe(o), newReplay(o))
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl epilog"}
+	}
+	root.AddCommand(newSweep(o), newRun(o), newServe(o), newReplay(o), newExplain(o), newPause(o), newResume(o), newRelease(o))
 	return root
 }

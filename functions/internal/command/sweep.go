@@ -17,6 +17,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/announce"
 	"github.com/epilog-k8s/epilog/shared/dispatch"
 	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/report"
 )
@@ -57,6 +58,7 @@ The exit status is 1 if input was unreadable, a read failed or a write was refus
 		RunE: func(command *cobra.Command, _ []string) error { return s.run(command.Context()) },
 	}
 	command.Flags().StringArrayVarP(&s.files, "filename", "f", nil, "Read this `file` of saved JSON or YAML in place of a cluster; - is stdin; can be repeated")
+	o.addMaxChanges(command)
 	o.attach(command, func() error {
 		switch {
 		case s.files != nil && s.Apply:
@@ -90,8 +92,13 @@ func (s *sweep) run(ctx context.Context) error {
 
 	tally, err := printer.Flush()
 	if outcome.Err == nil || tally != (report.Tally{}) {
-		s.conclude(tally, config, outcome)
+		s.conclude(tally, printer.Quota(), config, outcome)
 	}
+	return verdict(err, outcome)
+}
+
+// verdict is the error with which a sweep ends, given any in printing it.
+func verdict(err error, outcome dispatch.Outcome) error {
 	switch {
 	case err != nil:
 		return err
@@ -137,13 +144,20 @@ func reportTo(live *settings.Live, report func(plan.Finding)) (done func()) {
 	return events.Close
 }
 
-func (s *sweep) conclude(tally report.Tally, config dispatch.Config, outcome dispatch.Outcome) {
+func (s *sweep) conclude(tally report.Tally, quotas []kueue.Quota, config dispatch.Config, outcome dispatch.Outcome) {
 	for _, kind := range outcome.NotServed {
 		fmt.Fprintf(s.Err, "epilog: %s\n", dispatch.Skipped(kind))
 	}
 	out := s.prose(tally)
 	fmt.Fprintf(out, "In %s: %s.\n", config.Writer.Scope, tally)
-	if s.Policy.Retention == nil && len(outcome.NotServed) == 0 && slices.Contains(handler.Names(s.handlers), workloadgc.Name) {
+	returns := "Would return"
+	if s.Apply {
+		returns = "Returned"
+	}
+	for _, quota := range quotas {
+		fmt.Fprintln(out, report.Printable(fmt.Sprintf("%s to ClusterQueue %s: %s.", returns, quota.ClusterQueue, quota)))
+	}
+	if s.Policy.Retention == nil && s.Policy.Rules == nil && len(outcome.NotServed) == 0 && slices.Contains(handler.Names(s.handlers), workloadgc.Name) {
 		fmt.Fprintln(out, "Finished Workloads are kept; to collect them, set --retention.")
 	}
 	switch {

@@ -16,6 +16,7 @@ import (
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/functions/internal/telemetry"
 	"github.com/epilog-k8s/epilog/shared/announce"
+	"github.com/epilog-k8s/epilog/shared/brakes"
 	"github.com/epilog-k8s/epilog/shared/dispatch"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/plan"
@@ -26,16 +27,21 @@ import (
 type Options struct {
 	sweepDeadline  time.Duration
 	metricsAddress string
+	budget         int
 }
 
 // AddFlags declares the flags and sets the defaults.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	settings.DurationVar(flags, &o.sweepDeadline, "sweep-deadline", time.Minute, "How long a sweep works before it stores its place and carries on in a new request")
+	flags.IntVar(&o.budget, "max-changes-per-hour", 0, "Make no more than this `number` of changes in any hour, across handlers, replicas and restarts (default: no limit)")
 	flags.StringVar(&o.metricsAddress, "metrics-listen", "", "The `address` at which to serve Prometheus metrics, such as :9464 (default: as K_OBSERVABILITY_CONFIG says, else none)")
 }
 
 // Check refuses settings that cannot work.
 func (o *Options) Check() error {
+	if o.budget < 0 {
+		return errors.New("--max-changes-per-hour must not be negative")
+	}
 	if o.sweepDeadline <= 0 {
 		return errors.New("--sweep-deadline must be more than 0s")
 	}
@@ -61,6 +67,18 @@ func (o *Options) Start(ctx context.Context, live settings.Live, report func(pla
 	names := handler.Names(live.Config.Handlers)
 	s.Config.SweepDeadline = o.sweepDeadline
 	s.Config.State = &state.Keeper{Shelf: live.Shelf, Scope: live.Config.Writer.Scope, Apply: live.Applies(), Now: live.Config.Writer.Now, Log: log}
+	var (
+		pause  *brakes.Pause
+		budget *brakes.Budget
+	)
+	if live.Applies() {
+		pause = &brakes.Pause{Shelf: live.Shelf}
+		s.Config.Writer.Brakes = append(s.Config.Writer.Brakes, pause)
+		if o.budget > 0 {
+			budget = &brakes.Budget{Shelf: live.Shelf, PerHour: o.budget, Now: live.Config.Writer.Now}
+			s.Config.Writer.Brakes = append(s.Config.Writer.Brakes, budget)
+		}
+	}
 	s.Config.Report = func(finding plan.Finding) {
 		report(finding)
 		for _, l := range s.listeners {
@@ -82,6 +100,9 @@ func (o *Options) Start(ctx context.Context, live settings.Live, report func(pla
 			return nil, err
 		}
 		s.Config.Seen, s.listeners = metrics.Seen, append(s.listeners, metrics)
+		if err := s.telemetry.MeasureBrakes(pause, budget); err != nil {
+			return nil, err
+		}
 	}
 	if sink := os.Getenv("K_SINK"); sink != "" {
 		queue, err := announce.ToSink(announce.Binding{Sink: sink, Overrides: os.Getenv("K_CE_OVERRIDES"), CACerts: os.Getenv("K_CA_CERTS")}, log)

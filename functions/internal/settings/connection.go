@@ -31,12 +31,15 @@ type Connection struct {
 	allNamespaces bool
 }
 
-// AddFlags declares kubectl's flags.
-func (c *Connection) AddFlags(flags *pflag.FlagSet) {
+// AddClusterFlags declares the flags that choose a cluster and a user.
+func (c *Connection) AddClusterFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "Path to the kubeconfig `file` (default: as kubectl finds it, or the pod's own account)")
 	flags.StringVar(&c.overrides.CurrentContext, "context", "", "The kubeconfig context to use")
 	flags.StringVar(&c.overrides.AuthInfo.Impersonate, "as", "", "The `user` to act as")
 	flags.StringArrayVar(&c.overrides.AuthInfo.ImpersonateGroups, "as-group", nil, "A `group` to act as; can be repeated")
+}
+
+func (c *Connection) addScopeFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVarP(&c.namespaces, namespaceFlag, "n", nil, "The `namespaces` to work in (default: the context's; for a file, all in it)")
 	flags.BoolVarP(&c.allNamespaces, allNamespacesFlag, "A", false, "Work in all namespaces")
 }

@@ -22,6 +22,8 @@ type Settings struct {
 	// Extensions are the features that only some programs link.
 	Extensions []Extension
 
+	policyFile     string
+	retention      *time.Duration // as --retention gave it
 	stateNamespace string
 }
 
@@ -33,14 +35,16 @@ type Extension interface {
 
 // AddFlags declares the flags and sets the defaults.
 func (s *Settings) AddFlags(flags *pflag.FlagSet) {
-	s.Connection.AddFlags(flags)
+	s.AddClusterFlags(flags)
+	s.addScopeFlags(flags)
 	flags.BoolVar(&s.Apply, "apply", false, "Make the changes. Without it, nothing is written")
 	flags.Func("retention", "Delete Workloads this long after they finish: a `duration` such as 12h or 7d, or 0s for at once (default: keep them)",
 		func(text string) error {
-			retention, err := policy.ParseDuration(text)
+			retention, err := policy.ParseRetention(text)
 			s.Policy.Retention = &retention
 			return err
 		})
+	flags.StringVar(&s.policyFile, "policy", "", "A YAML `file` of retention rules")
 	for _, extension := range s.Extensions {
 		extension.AddFlags(flags)
 	}
@@ -65,6 +69,9 @@ func (d *duration) Set(text string) error {
 	return err
 }
 
+// YesFlag confirms in advance. It has no variable, so that nothing is confirmed by accident.
+const YesFlag = "yes"
+
 // Variable returns the environment variable that stands for a flag.
 func Variable(flag string) string {
 	return "EPILOG_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
@@ -77,7 +84,7 @@ func FromEnvironment(flags *pflag.FlagSet) error {
 	var errs []error
 	flags.VisitAll(func(flag *pflag.Flag) {
 		value := strings.TrimSpace(os.Getenv(Variable(flag.Name)))
-		if value == "" || flag.Changed || flag.Name == "help" || flag.Name == "version" ||
+		if value == "" || flag.Changed || flag.Name == "help" || flag.Name == "version" || flag.Name == YesFlag ||
 			scoped && (flag.Name == namespaceFlag || flag.Name == allNamespacesFlag) {
 			return
 		}

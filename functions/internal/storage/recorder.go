@@ -33,7 +33,7 @@ func Recorder(ctx context.Context, args []string) error {
 	flags.StringVar(&location, "record", "", "Store events at this `location`: a folder or s3://BUCKET/PREFIX")
 	options.addWholeFlag(flags)
 	http.AddFlags(flags)
-	connection.AddFlags(flags)
+	connection.AddClusterFlags(flags)
 	if err := flags.Parse(args); err != nil {
 		return err
 	}

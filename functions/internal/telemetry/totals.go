@@ -23,7 +23,8 @@ type counter struct {
 
 var (
 	changes  = counter{"epilog.changes", "Changes that were planned, applied or blocked, by all replicas ever", []string{"action", "reason", "state"}}
-	counters = []counter{changes}
+	quota    = counter{"epilog.quota_returned", "Quota that changes gave back, in the resource's base unit", []string{"cluster_queue", "resource"}}
+	counters = []counter{changes, quota}
 )
 
 func (c counter) key(values ...string) string { return c.name + " " + strings.Join(values, " ") }
@@ -70,6 +71,11 @@ func startTotals(keeper *state.Keeper) *totals {
 func (t *totals) Report(f plan.Finding) {
 	if f.State == plan.Planned || f.State == plan.Applied || f.State == plan.Blocked {
 		t.add(f.Handler, changes.key(string(f.Action), f.Reason, string(f.State)), 1)
+	}
+	if f.State == plan.Applied && f.Quota != nil {
+		for resource, amount := range f.Quota.Resources {
+			t.add(f.Handler, quota.key(f.Quota.ClusterQueue, resource), amount.AsApproximateFloat64())
+		}
 	}
 }
 

@@ -1,0 +1,129 @@
+package command
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/epilog-k8s/epilog/functions/internal/settings"
+	"github.com/epilog-k8s/epilog/handlers/leftover"
+	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/report"
+)
+
+type releaseCommand struct {
+	*options
+	yes bool
+}
+
+func newRelease(o *options) *cobra.Command {
+	r := &releaseCommand{options: o}
+	command := &cobra.Command{
+		Use:   "release",
+		Short: "Remove the finalizers that an uninstalled Kueue left behind",
+		Long: `List the finalizers that Kueue has left on pods, Workloads and, with -A, its
+cluster-scoped objects. With --apply, ask for confirmation and remove them.
+It refuses while Kueue's Deployment, leader or webhooks are still there.`,
+		Example: `  epilog release -A
+  epilog release -A --apply`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return r.run(command.Context()) },
+	}
+	command.Flags().BoolVarP(&r.yes, settings.YesFlag, "y", false, "Confirm in advance. This flag has no variable")
+	o.attach(command, nil)
+	hide(command, "handlers", "retention", "policy", "min-age", "state-namespace")
+	return command
+}
+
+func (r *releaseCommand) run(ctx context.Context) error {
+	live, err := r.checkedLive(ctx)
+	if err != nil {
+		return err
+	}
+	if err := requireNoKueue(ctx, live); err != nil {
+		return err
+	}
+	live.Config.Handlers = []handler.Handler{leftover.New(live.Config.Writer.Scope)}
+
+	var listed confirmed
+	preview := live.Config
+	preview.Writer.Store = nil
+	tally, err := r.sweep(ctx, preview, listed.add)
+	if err != nil || tally.Planned == 0 {
+		return err
+	}
+	if !r.Apply {
+		fmt.Fprintln(r.prose(report.Tally{}), runAgainToApply)
+		return nil
+	}
+	if err := r.confirm(tally.Planned, live.Client.Host()); err != nil {
+		return err
+	}
+	if err := requireNoKueue(ctx, live); err != nil { // the question may have stood for long
+		return err
+	}
+	live.Config.Writer.Brakes = append(live.Config.Writer.Brakes, &listed)
+	_, err = r.sweep(ctx, live.Config, func(plan.Finding) {})
+	return err
+}
+
+func requireNoKueue(ctx context.Context, live settings.Live) error {
+	switch sign, err := live.Client.SignOfKueue(ctx); {
+	case err != nil:
+		return fmt.Errorf("cannot tell whether Kueue is still installed: %w", err)
+	case sign != "":
+		return fmt.Errorf(`refusing, because Kueue appears to be alive: %s. Finish uninstalling it, or use "epilog sweep"`, sign)
+	default:
+		return nil
+	}
+}
+
+func (r *releaseCommand) sweep(ctx context.Context, config dispatch.Config, also func(plan.Finding)) (report.Tally, error) {
+	printer := report.NewPrinter(r.Out, r.format)
+	config.Report = func(f plan.Finding) {
+		printer.Print(f)
+		also(f)
+	}
+	outcome := dispatch.New(config).Sweep(ctx)
+	tally, err := printer.Flush()
+	fmt.Fprintf(r.prose(tally), "In %s: %s.\n", config.Writer.Scope, tally)
+	return tally, verdict(err, outcome)
+}
+
+func (r *releaseCommand) confirm(finalizers int, server string) error {
+	if r.yes {
+		return nil
+	}
+	fmt.Fprintf(r.Err, "Remove %s from the cluster at %s? [y/N] ", count(finalizers, "finalizer"), server)
+	answer, _ := bufio.NewReader(r.In).ReadString('\n') // no answer is no
+	if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
+		return errors.New("not confirmed, so nothing was changed; --yes confirms in advance")
+	}
+	return nil
+}
+
+// confirmed is a brake that lets through only the objects that the person was shown.
+type confirmed struct{ uids sync.Map }
+
+func (c *confirmed) add(f plan.Finding) {
+	if f.State == plan.Planned {
+		c.uids.Store(f.UID, true)
+	}
+}
+
+func (c *confirmed) Admit(_ context.Context, change plan.Change) *plan.Finding {
+	if _, shown := c.uids.Load(change.Target.Header().UID); !shown {
+		return new(change.Waiting(plan.Because("NotConfirmed", "it was not on the list that was confirmed")))
+	}
+	return nil
+}
+
+func (*confirmed) Refund(context.Context) {}

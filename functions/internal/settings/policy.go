@@ -1,0 +1,55 @@
+package settings
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/epilog-k8s/epilog/shared/policy"
+)
+
+// LoadPolicy adds the rules in --policy. Call it once flags and variables have been read.
+func (s *Settings) LoadPolicy() error {
+	s.retention = s.Policy.Retention
+	if s.policyFile == "" {
+		return nil
+	}
+	file, err := os.Open(s.policyFile)
+	if err != nil {
+		return fmt.Errorf("--policy: %w", err)
+	}
+	defer file.Close()
+	loaded, err := policy.Parse(file)
+	switch {
+	case err != nil:
+		return fmt.Errorf("policy %s: %w", s.policyFile, err)
+	case loaded.Retention != nil && s.retention != nil:
+		return fmt.Errorf("policy %s has a default, and --retention is short for one; give only one of them", s.policyFile)
+	}
+	loaded.Retention, loaded.MinAge = cmp.Or(loaded.Retention, s.retention), s.Policy.MinAge
+	s.Policy = loaded
+	return nil
+}
+
+// Repeat returns the flags that make another command decide the same, on the same cluster and as the same user.
+func (s *Settings) Repeat() (flags []string) {
+	add := func(flag, value string) {
+		if value != "" {
+			flags = append(flags, "--"+flag, value)
+		}
+	}
+	add("kubeconfig", s.kubeconfig)
+	add("context", s.overrides.CurrentContext)
+	add("as", s.overrides.AuthInfo.Impersonate)
+	for _, group := range s.overrides.AuthInfo.ImpersonateGroups {
+		add("as-group", group)
+	}
+	add("policy", s.policyFile)
+	if s.retention != nil && *s.retention != policy.Forever {
+		add("retention", policy.FormatDuration(*s.retention))
+	}
+	if s.Policy.MinAge != policy.DefaultMinAge {
+		add("min-age", policy.FormatDuration(s.Policy.MinAge))
+	}
+	return flags
+}

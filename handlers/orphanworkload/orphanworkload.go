@@ -1,0 +1,133 @@
+// Package orphanworkload returns the quota of Workloads whose owners are gone.
+//
+// It reads each owner, and once all are provably gone, the namespace's pods. It
+// sets Finished=True and removes kueue.x-k8s.io/resource-in-use. Anything short
+// of proof leaves the Workload alone: a wrong finish hands a running job's GPUs to another.
+package orphanworkload
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/policy"
+	"github.com/epilog-k8s/epilog/shared/view"
+)
+
+// Name is the handler's name everywhere.
+const Name = "orphanworkload"
+
+// ownerNotFound is the reason that Kueue gives for the same.
+const ownerNotFound = "OwnerNotFound"
+
+// present spares a sweep a read for each of the usual owners.
+var present = map[schema.GroupKind]*view.Index{
+	object.JobKind: batch.RunningJobs,
+	object.PodKind: view.Presence(object.PodKind, kueue.ManagedPods, func(object.Object) bool { return true }),
+}
+
+type orphans struct{ minAge time.Duration }
+
+// New returns the handler.
+func New(p policy.Policy) handler.Handler { return orphans{minAge: p.MinAge} }
+
+func (orphans) Describe() handler.Description {
+	return handler.Description{
+		Name:    Name,
+		Watches: []handler.Watch{{Kind: object.WorkloadKind}},
+		Sweeps:  []schema.GroupKind{object.WorkloadKind},
+	}
+}
+
+func (orphans) Notice(how handler.Sighting, obj object.Object) (handler.Cue, bool) {
+	w, ok := obj.(*object.Workload)
+	if !ok || how == handler.Deleted || !concerns(w) {
+		return handler.Cue{}, false
+	}
+	// The garbage collector deletes an orphan, or strips its owner. Without that, only a sweep can find it.
+	return handler.Cue{Subject: w.Ref()}, how == handler.Listed || suspect(w)
+}
+
+// concerns reports whether the Workload could be an orphan with something left to do.
+func concerns(w *object.Workload) bool {
+	switch finish, finished := w.Finish(); {
+	case kueue.WorkerCopy(w): // its owner is in another cluster
+		return false
+	case finished: // only an earlier finish that was cut short; the rest are workloadgc's
+		return finish.Reason == ownerNotFound && !w.Deleting() && w.Holds(kueue.WorkloadFinalizer)
+	case w.Deleting() && !w.Holds(kueue.WorkloadFinalizer):
+		return false
+	default: // without an owner, a prebuilt or group Workload is waiting to be adopted
+		return len(w.Owners) > 0 || w.Labels[kueue.JobUIDLabel] != "" && !kueue.ForGroup(w)
+	}
+}
+
+func suspect(w *object.Workload) bool { return w.Deleting() || len(w.Owners) == 0 }
+
+func (h orphans) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
+	var p plan.Plan
+	w, err := view.Get[*object.Workload](ctx, v, subject)
+	if err != nil || !concerns(w) || !ownersGone(ctx, v, w, &p) {
+		return p, err
+	}
+	if proven := w.Created.Add(h.minAge); now.Before(proven) {
+		p.Wait(w, plan.Because("TooYoung", "its owner was not found, but it is under %s old", policy.FormatDuration(h.minAge)))
+		p.Recheck(proven)
+		return p, nil
+	}
+	if !podsOver(ctx, v, w, &p) {
+		return p, nil
+	}
+
+	why := plan.Because(ownerNotFound, "its owner is gone, and none of its pods runs")
+	if !w.Finished() && !w.Deleting() {
+		p.Add(plan.Change{Action: plan.Finish, Target: w, Why: why})
+		p.Then()
+	}
+	if w.Holds(kueue.WorkloadFinalizer) {
+		p.Add(plan.Change{Action: plan.Release, Target: w, Finalizer: kueue.WorkloadFinalizer, Why: why})
+	}
+	return p, nil
+}
+
+// jobsByUID finds a Job that no owner reference names any more.
+var jobsByUID = &view.Index{
+	Kind: object.JobKind, Selectors: view.Everything,
+	Key: func(obj object.Object) string { return string(obj.Header().UID) },
+}
+
+func ownersGone(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan) bool {
+	if len(w.Owners) == 0 {
+		jobs, err := v.Find(ctx, jobsByUID, w.Namespace, w.Labels[kueue.JobUIDLabel])
+		if err != nil {
+			p.Unread(w, err)
+		}
+		return err == nil && len(jobs) == 0
+	}
+	for _, ref := range w.Owners {
+		if index := present[w.OwnerRef(ref).Kind]; index != nil && !suspect(w) && view.Lately(ctx, v, index, w.Namespace, ref.UID) {
+			return false
+		}
+	}
+	for _, ref := range w.Owners {
+		owner, err := view.Owner(ctx, v, &w.Head, ref)
+		switch {
+		case err != nil:
+			p.Unread(w, err)
+		case owner == nil:
+			continue
+		case w.Deleting() && owner.Header().Deleting():
+			p.Wait(w, plan.Because("OwnerDeleting", "its owner, %s, is being deleted but is still there", owner.Header().Ref()))
+		case w.Deleting():
+			p.Wait(w, plan.Because("OwnerExists", "Kueue must stop its owner, %s, before it can go", owner.Header().Ref()))
+		}
+		return false
+	}
+	return true
+}

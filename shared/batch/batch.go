@@ -1,0 +1,70 @@
+// Package batch says what the Job controller's labels, annotations and finalizer mean.
+package batch
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/view"
+)
+
+// The Job controller's names.
+const (
+	TrackingFinalizer = "batch.kubernetes.io/job-tracking"
+	JobUIDLabel       = "batch.kubernetes.io/controller-uid"
+	// OldJobUIDLabel is the only one that Kubernetes set before 1.27.
+	OldJobUIDLabel  = "controller-uid"
+	IndexAnnotation = "batch.kubernetes.io/job-completion-index"
+
+	builtInController = "kubernetes.io/job-controller"
+)
+
+// BuiltIn reports whether Kubernetes' own controller runs the Job.
+func BuiltIn(job *object.Job) bool {
+	return job.Spec.ManagedBy == "" || job.Spec.ManagedBy == builtInController
+}
+
+// Recorded reports whether the Job's status already has the pod's outcome.
+func Recorded(job *object.Job, pod *object.Pod) bool {
+	if slices.Contains(job.Status.Uncounted.Succeeded, pod.UID) || slices.Contains(job.Status.Uncounted.Failed, pod.UID) {
+		return true
+	}
+	index, err := strconv.Atoi(pod.Annotations[IndexAnnotation])
+	return err == nil && pod.Status.Phase == corev1.PodSucceeded && HasIndex(job.Status.CompletedIndexes, index)
+}
+
+// HasIndex reports whether a list such as "1,3-5" has the index.
+func HasIndex(list string, index int) bool {
+	for span := range strings.SplitSeq(list, ",") {
+		from, to, isRange := strings.Cut(span, "-")
+		if !isRange {
+			to = from
+		}
+		first, firstErr := strconv.Atoi(from)
+		last, lastErr := strconv.Atoi(to)
+		if firstErr == nil && lastErr == nil && first <= index && index <= last {
+			return true
+		}
+	}
+	return false
+}
+
+// PodsByJob finds the pods that carry a Job's UID.
+var PodsByJob = &view.Index{
+	Kind: object.PodKind,
+	Key:  func(obj object.Object) string { return obj.Header().Labels[JobUIDLabel] },
+	Selectors: func(uid string) []string {
+		if len(validation.IsValidLabelValue(uid)) > 0 {
+			return nil
+		}
+		return []string{JobUIDLabel + "=" + uid}
+	},
+}
+
+// RunningJobs finds, by UID, the Jobs that have neither ended nor been deleted.
+var RunningJobs = view.Presence(object.JobKind, "", func(obj object.Object) bool { return !object.Ended(obj) })

@@ -1,0 +1,124 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/brakes"
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/policy"
+	"github.com/epilog-k8s/epilog/shared/view"
+)
+
+var understoodFinalizers = []string{kueue.PodFinalizer, kueue.WorkloadFinalizer, batch.TrackingFinalizer}
+
+// advise adds what no handler says: about nodes and others' finalizers, and what a person can do.
+func (q *inquiry) advise(ctx context.Context, n *Node) {
+	head := n.Object.Header()
+	for _, finalizer := range head.Finalizers {
+		if head.Deleting() && !slices.Contains(understoodFinalizers, finalizer) && !n.has("ForeignFinalizer") {
+			n.Facts = append(n.Facts, finalizer+" is another controller's, and epilog leaves it; find out why that controller has not finished")
+		}
+	}
+	switch obj := n.Object.(type) {
+	case *object.Pod:
+		if obj.Deleting() && obj.Bound() && !obj.Terminal() {
+			q.adviseOnNode(ctx, n, obj)
+		}
+	case *object.Workload:
+		if obj.Finished() && !obj.Deleting() && len(n.Findings) == 0 && n.Next.IsZero() {
+			n.Facts = append(n.Facts, "no retention ends it, so it is kept; see --retention and --policy")
+		}
+		if q.outlivesOwner(ctx, obj) {
+			n.Facts = append(n.Facts, "its owner has ended, but Kueue has not finished it; check that Kueue is running")
+		}
+	}
+	for _, f := range n.Findings {
+		for _, advice := range q.adviceOn(f) {
+			// A group's way out is said once, not for each of its pods.
+			if !q.advised[advice.When] {
+				q.advised[advice.When] = true
+				n.Advice = append(n.Advice, advice)
+			}
+		}
+	}
+}
+
+func (n *Node) has(reason string) bool {
+	return slices.ContainsFunc(n.Findings, func(f plan.Finding) bool { return f.Reason == reason })
+}
+
+func (q *inquiry) adviceOn(f plan.Finding) []Advice {
+	kubectl := func(verb, kind, name string, rest ...string) string {
+		return Shell(append([]string{"kubectl", verb, kind, name, "-n", f.Namespace}, rest...)...)
+	}
+	pod, isPod := f.Object.(*object.Pod)
+	switch {
+	case f.State == plan.Planned:
+		return []Advice{{"to let epilog make its changes in namespace " + f.Namespace, q.Sweep + " " + Shell("-n", f.Namespace, "--apply")}}
+	case isPod && slices.Contains([]string{"AwaitingReplacement", "LastOwner", "GroupUnfinished"}, f.Reason):
+		group := kueue.Group(pod)
+		ways := []Advice{{"to end group " + group + " now, have Kueue delete and release all its pods, running ones too", kubectl("delete", "workload", group)}}
+		if !kueue.Serving(pod) {
+			ways = slices.Insert(ways, 0, Advice{
+				"if no replacement will come, let group " + group + " finish once its other pods have ended",
+				kubectl("annotate", "pod", pod.Name, kueue.RetriableAnnotation+"=false", "--overwrite"),
+			})
+		}
+		return ways
+	case f.Reason == "Held":
+		kind, name := strings.ToLower(f.Kind), f.Name
+		if !brakes.Held(f.Object.Header()) {
+			kind, name = "namespace", f.Namespace
+		}
+		return []Advice{{"to lift the hold on " + kind + " " + name,
+			kubectl("annotate", kind, name, brakes.HoldKey+"-") + " && " + kubectl("label", kind, name, brakes.HoldKey+"-")}}
+	case f.Reason == "InvalidRetention":
+		return []Advice{{"to give " + f.Name + " a retention that can be read", kubectl("annotate", "workload", f.Name, policy.RetentionKey+"=7d", "--overwrite")}}
+	case f.Cause() == fault.WebhookDown:
+		return []Advice{{"to see whether Kueue is up", "kubectl get deployments -A -l app.kubernetes.io/name=kueue"}}
+	case f.Cause() == fault.NotServed && isPod:
+		return []Advice{{"if Kueue has been uninstalled for good", Shell("epilog", "release", "-n", f.Namespace)}}
+	default:
+		return nil
+	}
+}
+
+func (q *inquiry) adviseOnNode(ctx context.Context, n *Node, pod *object.Pod) {
+	name := pod.Spec.NodeName
+	node, err := view.Get[*object.Other](ctx, q.view, object.Ref{Kind: object.NodeKind, Name: name})
+	switch {
+	case fault.Is(err, fault.Gone):
+		n.Facts = append(n.Facts, "node "+name+" no longer exists; the pod garbage collector marks its pods Failed within minutes")
+	case err != nil:
+		n.Facts = append(n.Facts, fmt.Sprintf("cannot tell whether node %s is alive: %v", name, err))
+	case node.Status.Conditions.Is("Ready"):
+		n.Facts = append(n.Facts, "node "+name+" is ready, and its kubelet is stopping the pod")
+	default:
+		n.Facts = append(n.Facts, "node "+name+" is not ready, so nothing can confirm that the pod has stopped; it may still be running")
+		n.Advice = append(n.Advice, Advice{
+			"only once you know that the machine is off, let Kubernetes fail all its pods",
+			Shell("kubectl", "taint", "node", name, "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"),
+		})
+	}
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:=,-]+$`)
+
+// Shell joins words into a command that is safe to paste. A group's name, for one, can be any text.
+func Shell(words ...string) string {
+	quoted := slices.Clone(words)
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}

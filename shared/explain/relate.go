@@ -1,0 +1,88 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/view"
+)
+
+// relate adds the objects that bear on a node's.
+func (q *inquiry) relate(ctx context.Context, n *Node) {
+	switch obj := n.Object.(type) {
+	case *object.Pod:
+		q.relatePod(ctx, n, obj)
+	case *object.Workload:
+		q.relateWorkload(ctx, n, obj)
+	case *object.Job:
+		q.find(ctx, n, kueue.WorkloadsByOwner, string(obj.UID))
+		q.find(ctx, n, batch.PodsByJob, string(obj.UID))
+	default:
+		switch obj.Header().GroupKind() {
+		case object.NamespaceKind:
+			q.surveyNamespace(ctx, n)
+		case object.ClusterQueueKind:
+			q.surveyQueue(ctx, n)
+		default:
+			q.find(ctx, n, kueue.WorkloadsByOwner, string(obj.Header().UID))
+		}
+	}
+}
+
+func (q *inquiry) relatePod(ctx context.Context, n *Node, pod *object.Pod) {
+	switch group := kueue.Group(pod); {
+	case group != "":
+		w, err := q.view.Get(ctx, object.Ref{Kind: object.WorkloadKind, Namespace: pod.Namespace, Name: group})
+		if err == nil {
+			n = q.adopt(n, w)
+		} else if !fault.Is(err, fault.Gone) {
+			q.unread(n, "its Workload", err)
+		}
+		q.find(ctx, n, kueue.PodsByGroup, group)
+	case kueue.Held(pod) || pod.Labels[kueue.ManagedLabel] != "":
+		q.find(ctx, n, kueue.WorkloadsByOwner, string(pod.UID))
+	default:
+		q.relateController(ctx, n)
+	}
+}
+
+func (q *inquiry) relateWorkload(ctx context.Context, n *Node, w *object.Workload) {
+	if kueue.ForGroup(w) {
+		q.find(ctx, n, kueue.PodsByGroup, w.Name)
+	} else if !q.relateController(ctx, n) && w.Labels[kueue.JobUIDLabel] != "" {
+		q.find(ctx, n, batch.PodsByJob, w.Labels[kueue.JobUIDLabel])
+	}
+}
+
+// relateController reports whether the object has a controller that exists.
+func (q *inquiry) relateController(ctx context.Context, n *Node) bool {
+	head := n.Object.Header()
+	ref := head.Controller()
+	if ref == nil {
+		return false
+	}
+	owner, err := view.Owner(ctx, q.view, head, *ref)
+	switch {
+	case err != nil:
+		q.unread(n, "its owner", err)
+	case owner == nil:
+		n.Facts = append(n.Facts, fmt.Sprintf("its owner, %s %s, is gone", ref.Kind, ref.Name))
+	default:
+		if child := q.adopt(n, owner); child != nil {
+			q.relate(ctx, child)
+		}
+	}
+	return owner != nil
+}
+
+func (q *inquiry) find(ctx context.Context, n *Node, index *view.Index, key string) {
+	found, err := q.view.Find(ctx, index, n.Object.Header().Namespace, key)
+	q.unread(n, "related "+index.Kind.Kind+"s", err)
+	for _, obj := range found {
+		q.adopt(n, obj)
+	}
+}

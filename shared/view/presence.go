@@ -1,0 +1,44 @@
+package view
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/object"
+)
+
+// Presence returns a steady index, by UID, of the objects that pass a test and are not being deleted.
+// It lets a sweep see that thousands of owners are well with one listing, in place of a read for each.
+func Presence(kind schema.GroupKind, selector string, passes func(object.Object) bool) *Index {
+	present := []object.Object{object.Stub(object.Ref{Kind: kind})}
+	return &Index{
+		Kind: kind, Steady: true,
+		Key: func(obj object.Object) string {
+			if obj.Header().Deleting() || !passes(obj) {
+				return ""
+			}
+			return string(obj.Header().UID)
+		},
+		Selectors: func(string) []string { return []string{selector} },
+		Reduce:    func([]object.Object) []object.Object { return present[:1:1] },
+	}
+}
+
+// Lately reports whether a Presence index had the object a moment ago. False proves nothing.
+func Lately(ctx context.Context, v View, presence *Index, namespace string, uid types.UID) bool {
+	found, _ := v.Find(ctx, presence, namespace, string(uid)) // whoever needs to know reads the object next
+	return len(found) > 0
+}
+
+// Owner reads one of an object's owners. It returns nil only on proof that the owner is gone: a NotFound, or another UID.
+func Owner(ctx context.Context, v View, of *object.Head, ref metav1.OwnerReference) (object.Object, error) {
+	owner, err := v.Get(ctx, of.OwnerRef(ref))
+	if fault.Is(err, fault.Gone) || err == nil && owner.Header().UID != ref.UID {
+		return nil, nil
+	}
+	return owner, err
+}
