@@ -39,7 +39,7 @@ func Parse(file io.Reader) (Policy, error) {
 	}
 
 	var p Policy
-	return p, mapping(document.Content[0],
+	err = mapping(document.Content[0],
 		field{"version", scalar(func(text string) error {
 			if text != strconv.Itoa(FileFormat) {
 				return fmt.Errorf("this release reads only version %d", FileFormat)
@@ -63,6 +63,7 @@ func Parse(file io.Reader) (Policy, error) {
 			return err
 		})},
 	)
+	return p, err
 }
 
 func parseRule(node *yaml.Node) (Rule, error) {

@@ -1,0 +1,119 @@
+package orphanworkload_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/epilog-k8s/epilog/handlers/orphanworkload"
+	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/policy"
+	"github.com/epilog-k8s/epilog/test/fake"
+	"github.com/epilog-k8s/epilog/test/fixture"
+)
+
+type objects = []fixture.Builder
+
+var subject = orphanworkload.New(policy.Policy{MinAge: 2 * time.Minute})
+
+func job() *fixture.JobBuilder           { return fixture.Job("j") }
+func workload() *fixture.WorkloadBuilder { return fixture.Workload("job-w").For(job()).Reserved() }
+func itsPod() *fixture.PodBuilder        { return fixture.PlainPod("p").Label(batch.JobUIDLabel, "uid-j") }
+
+// stripped is what --cascade=orphan leaves.
+func stripped(name string) *fixture.WorkloadBuilder {
+	return fixture.Workload(name).Label(kueue.JobUIDLabel, "uid-j").Reserved()
+}
+
+func returned(name string) []string {
+	return []string{"finish " + name + ": OwnerNotFound", "release " + name + ": OwnerNotFound"}
+}
+
+func TestOrphans(t *testing.T) {
+	released, running := []string{"release job-w: OwnerNotFound"}, []string{"waiting job-w: PodsRunning"}
+	member := func(name string) *fixture.PodBuilder { return fixture.Pod(name).Group("g", 2) }
+	group := func() *fixture.WorkloadBuilder {
+		return fixture.GroupWorkload("g", 2).OwnedBy(member("a"), member("b"))
+	}
+	custom := fixture.Other("example.com/v1", "Trainer", "t")
+
+	for _, tc := range []struct {
+		name  string
+		given objects
+		want  []string
+	}{
+		{"the job runs", objects{job(), workload()}, nil},
+		{"the job has ended, which is Kueue's to record", objects{job().Complete(), workload()}, nil},
+		{"the job is gone", objects{workload()}, returned("job-w")},
+		{"a namesake has taken its place", objects{job().WithUID("new"), itsPod().Label(batch.JobUIDLabel, "new"), workload()}, returned("job-w")},
+		{"the job is being deleted", objects{job().Deleting().Finalizers("foregroundDeletion"), workload().Deleting()}, []string{"waiting job-w: OwnerDeleting"}},
+		{"it was deleted under a job that runs", objects{job(), workload().Deleting()}, []string{"waiting job-w: OwnerExists"}},
+		{"it is one second old", objects{workload().CreatedAt(fixture.Ago(time.Second))}, []string{"waiting job-w: TooYoung"}},
+		{"it is being deleted", objects{workload().Deleting()}, released},
+		{"it has no finalizer", objects{workload().Released()}, returned("job-w")[:1]},
+		{"it was finished, but the release never came", objects{workload().Finished("OwnerNotFound")}, released},
+		{"it finished in the ordinary way", objects{workload().Finished("Succeeded")}, nil},
+		{"an owner of another kind exists", objects{custom, fixture.Workload("w").For(custom)}, nil},
+		{"or is gone", objects{fixture.Workload("w").For(custom)}, returned("w")},
+
+		{"a pod still runs", objects{workload(), itsPod()}, running},
+		{"a pod is still stopping", objects{workload().Deleting(), itsPod().Deleting()}, running},
+		{"a pod may yet start", objects{workload(), itsPod().Gated()}, running},
+		{"a pod is linked by its owner", objects{workload(), fixture.PlainPod("p").ControlledBy(job())}, running},
+		{"a pod is linked by annotation", objects{workload(), fixture.PlainPod("p").Annotate(kueue.WorkloadAnnotation, "job-w")}, running},
+		{"a pod is linked by the first slice", objects{workload().FirstSlice("s"), fixture.PlainPod("p").Annotate(kueue.FirstSliceAnnotation, "s")}, running},
+		{"its pods have ended, and strangers run", objects{workload(), itsPod().Failed(), fixture.PlainPod("stranger")}, returned("job-w")},
+
+		{"one of a group's owners remains", objects{group(), member("b").Failed()}, nil},
+		{"a group's owners are gone, but a replacement is not yet one", objects{group(), member("c").Gated()}, []string{"waiting g: PodsRunning"}},
+		{"a group's pods are all gone", objects{group()}, returned("g")},
+
+		{"orphaned, and its pod runs on", objects{stripped("job-w"), itsPod()}, running},
+		{"orphaned, and no pod is left", objects{stripped("job-w")}, returned("job-w")},
+		{"orphaned, but the job is still there", objects{stripped("job-w"), job()}, nil},
+		{"orphaned from a kind whose pods cannot be traced", objects{stripped("rayjob-w")}, []string{"unknown rayjob-w: PodsUntraceable"}},
+		{"the same, traced", objects{stripped("rayjob-w"), fixture.PlainPod("p").Succeeded().Annotate(kueue.WorkloadAnnotation, "rayjob-w")}, returned("rayjob-w")},
+		{"a prebuilt Workload", objects{fixture.Workload("job-w").Reserved()}, nil},
+		{"a StatefulSet's, scaled to zero", objects{fixture.GroupWorkload("g", 1).Label(kueue.JobUIDLabel, "uid-s")}, nil},
+		{"a MultiKueue worker's copy", objects{stripped("job-w").Label(kueue.MultiKueueOriginLabel, "manager")}, nil},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			assert.Equal(t, tc.want, fake.New(tc.given...).Settle(t, subject))
+		})
+	}
+}
+
+func TestWhatCannotBeReadIsNotGone(t *testing.T) {
+	for _, cause := range []fault.Cause{fault.Forbidden, fault.ServerError, fault.NotServed, fault.NotSaved} {
+		for _, refuse := range []func(fake.Request) error{fake.Refuse(fake.Get, "Job", cause), fake.Refuse(fake.List, "Pod", cause)} {
+			cluster := fake.New(workload())
+			cluster.Before = refuse
+			assert.Equal(t, []string{"unknown job-w: " + string(cause)}, cluster.Settle(t, subject))
+		}
+	}
+}
+
+func TestTheQuotaIsCountedOnce(t *testing.T) {
+	findings, _ := fake.New(workload().PodSet(fixture.Role, 4).Reserved(), fixture.Workload("deleted").For(job()).Reserved().Deleting()).Sweep(t.Context(), true, subject)
+	var total kueue.Quotas
+	for _, f := range findings.All() {
+		total.Add(f.Quota)
+	}
+	require.Len(t, total, 1)
+	assert.Equal(t, "cq 5 cpu", fmt.Sprint(total[0].ClusterQueue, " ", total[0]))
+}
+
+func TestRunningJobsCostNoReadEach(t *testing.T) {
+	cluster := fake.New(job(), workload())
+	cluster.Sweep(t.Context(), true, subject)
+	assert.Empty(t, cluster.Requests(fake.Get))
+
+	_, relevant := subject.Notice(handler.Updated, fixture.Object(workload()))
+	assert.False(t, relevant)
+}

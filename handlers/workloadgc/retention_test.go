@@ -1,0 +1,105 @@
+package workloadgc_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/epilog-k8s/epilog/handlers/workloadgc"
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/policy"
+	"github.com/epilog-k8s/epilog/test/fake"
+	"github.com/epilog-k8s/epilog/test/fixture"
+	"github.com/epilog-k8s/epilog/test/property"
+)
+
+func under(t require.TestingT, text string) handler.Handler {
+	p, err := policy.Parse(strings.NewReader(text))
+	require.NoError(t, err)
+	return workloadgc.New(p)
+}
+
+func namespace() *fixture.OtherBuilder {
+	return fixture.Other("v1", "Namespace", fixture.Namespace).In("")
+}
+
+func TestPolicies(t *testing.T) {
+	const key = policy.RetentionKey
+	w := func() *fixture.WorkloadBuilder { return workload().Finished("Succeeded") }
+	nth := func(name string, hours time.Duration) *fixture.WorkloadBuilder {
+		return fixture.Workload(name).FinishedAt("Succeeded", fixture.Ago(hours*time.Hour))
+	}
+	inQueue := func(b *fixture.WorkloadBuilder) *fixture.WorkloadBuilder {
+		b.Workload.Spec.QueueName = "other"
+		return b
+	}
+	invalid := []string{"unknown w: InvalidRetention"}
+
+	for _, tc := range []struct {
+		name, policy string
+		given        objects
+		want         []string
+	}{
+		{"no rule and no default keeps", `rules: [{match: {namespaces: b}, keepFor: 0s}]`, objects{w()}, nil},
+		{"the first match wins", `rules: [{match: {queues: lq}, keepFor: forever}, {keepFor: 0s}]`, objects{w()}, nil},
+		{"all parts of a match must hold", `rules: [{match: {ownerKinds: job.batch, outcomes: failed}, keepFor: 0s}]`, objects{w()}, nil},
+		{"and do", `rules: [{match: {ownerKinds: [Job], outcomes: succeeded, namespaces: team-a, labels: "tier!=gold"}, keepFor: 1h}]`, objects{w()}, deleted},
+		{"an unclear reason is no success", `rules: [{match: {outcomes: succeeded}, keepFor: 0s}]`, objects{workload().Finished("JobFinished")}, nil},
+
+		{"a namespace sets one where there is none", `{}`, objects{w(), namespace().Label(key, "30m")}, deleted},
+		{"a namespace lengthens", `default: 0s`, objects{w(), namespace().Annotate(key, "Forever")}, nil},
+		{"the Workload's own is nearer", `default: 7d`, objects{w().Label(key, "1h"), namespace().Annotate(key, "7d")}, deleted},
+		{"of label and annotation the longer wins", `default: 0s`, objects{w().Label(key, "7d").Annotate(key, "0s")}, nil},
+		{"one that cannot be read keeps", `default: 0s`, objects{w().Annotate(key, "a week")}, invalid},
+		{"on the namespace too", `default: 0s`, objects{w(), namespace().Label(key, "")}, invalid},
+
+		{"the last two stay", `rules: [{keepFor: 0s, keepLast: 2}]`, objects{nth("a", 1), nth("w", 3), nth("z", 2)},
+			[]string{"delete w: RetentionExpired", "waiting a: KeepLast", "waiting z: KeepLast"}},
+		{"the unexpired count among the last", `rules: [{keepFor: 2h, keepLast: 1}]`, objects{nth("a", 1), nth("w", 3)}, deleted},
+		{"those with their own retention do not", `rules: [{keepFor: 2h, keepLast: 1}]`, objects{nth("a", 1).Label(key, "7d"), nth("w", 3)}, waits("KeepLast")},
+		{"nor another namespace's", `rules: [{keepFor: 2h, keepLast: 1}]`, objects{nth("a", 1).In("b"), nth("w", 3)}, waits("KeepLast")},
+		{"nor another queue's", `rules: [{keepFor: 2h, keepLast: {count: 1, per: queue}}]`, objects{inQueue(nth("a", 1)), nth("w", 3)}, waits("KeepLast")},
+		{"nor another label value's", `rules: [{keepFor: 2h, keepLast: {count: 1, per: "label:app"}}]`, objects{nth("a", 1).Label("app", "x"), nth("w", 3)}, waits("KeepLast")},
+
+		{"the first slice may go", `{default: 0s, keepFirstSlice: false}`, objects{job(), slice("w").Replaced(), slice("x").Replaces("w").FirstSlice("w")}, deleted},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			assert.Equal(t, tc.want, fake.New(tc.given...).Settle(t, under(t, tc.policy)))
+		})
+	}
+}
+
+func TestAnUnreadNamespaceMayHaveALongerRetention(t *testing.T) {
+	for text, want := range map[string][]string{"default: 0s": {"unknown w: Forbidden"}, "default: 7d": nil} {
+		cluster := fake.New(workload().Finished("Succeeded"))
+		cluster.Before = fake.Refuse(fake.Get, "Namespace", fault.Forbidden)
+		assert.Equal(t, want, cluster.Settle(t, under(t, text)))
+	}
+}
+
+func TestExactlyTheLastNStay(t *testing.T) {
+	property.Check(t, func(t *rapid.T) {
+		keep, ages := rapid.IntRange(1, 5).Draw(t, "keep"), rapid.SliceOfN(rapid.IntRange(1, 4), 1, 12).Draw(t, "ages")
+		var given objects
+		for i, age := range ages {
+			given = append(given, fixture.Workload(fmt.Sprint("w", i)).FinishedAt("Succeeded", fixture.Ago(time.Duration(age)*time.Hour)))
+		}
+		cluster := fake.New(given...)
+		cluster.Settle(t, under(t, fmt.Sprintf(`rules: [{keepFor: 0s, keepLast: %d}]`, keep)))
+
+		var left []int
+		for _, obj := range cluster.All(object.WorkloadKind) {
+			left = append(left, int(fixture.Now.Sub(object.LastTransition(obj)).Hours()))
+		}
+		slices.Sort(ages)
+		require.ElementsMatch(t, ages[:min(keep, len(ages))], left)
+	})
+}

@@ -1,0 +1,79 @@
+package policy_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/epilog-k8s/epilog/shared/policy"
+)
+
+func TestTheExampleReadsTheSameHoweverItIsSaved(t *testing.T) {
+	saved, err := os.ReadFile("../../examples/policy.yaml")
+	require.NoError(t, err)
+	text := string(saved)
+	want, err := policy.Parse(strings.NewReader(text))
+	require.NoError(t, err)
+	assert.Equal(t, 7*24*time.Hour, *want.Retention)
+	assert.Equal(t, policy.Forever, want.Rules[0].KeepFor)
+	assert.Equal(t, "example.com/pipeline", want.Rules[3].PerLabel)
+
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+	require.NoError(t, err)
+	for name, variant := range map[string]string{
+		"a mark": "\uFEFF" + text, "UTF-16": utf16, "CRLF": strings.ReplaceAll(text, "\n", "\r\n"), "separators": "---\n" + text + "---\n",
+		"another case": strings.NewReplacer("keepFor", "KEEPFOR", "failed]", "Failed]", "forever", "Forever", "30d", "30D").Replace(text),
+	} {
+		got, err := policy.Parse(strings.NewReader(variant))
+		require.NoError(t, err, name)
+		assert.Equal(t, want, got, name)
+	}
+}
+
+func TestMistakesGiveTheirLine(t *testing.T) {
+	const rule = "rules:\n- keepFor: 1d\n  "
+	for text, want := range map[string]string{
+		"":                              "it is empty",
+		"default: 7":                    `line 1: default: "7" is not a duration`,
+		"default:":                      "line 1: default: must be a single value",
+		"\ndefualt: 7d":                 `line 2: "defualt" is not one of version, default`,
+		"default: 7d\nDefault: 0s":      "line 2: default is given twice",
+		"default: 7d\n---\ndefault: 0s": "one YAML document",
+		"version: 2":                    "line 1: version: this release reads only version 1",
+		"keepFirstSlice: no":            "must be true or false",
+		"default: [":                    "line 1",
+		"rules:\n- name: x":             "line 2: a rule needs keepFor",
+		"rules:\n- keepFor: forever\n  keepLast: 3": "line 2: keepLast keeps Workloads beyond keepFor",
+		rule + "match:":                          "line 3: expected the keys namespaces",
+		rule + "namespaces: [a]":                 `line 3: "namespaces" is not one of name, match`,
+		rule + "match: {namespaces: []}":         "line 3: namespaces: must not be empty",
+		rule + "match: {namespaces: [team-*]}":   "patterns are not supported",
+		rule + "match: {outcomes: [done]}":       `line 3: "done" is not succeeded`,
+		rule + "match: {labels: {}}":             "line 3: labels: must give each label",
+		rule + `match: {labels: "a in b"}`:       "line 3: labels:",
+		rule + "keepLast: 0":                     "must be a number from 1",
+		rule + "keepLast: {per: queue}":          "keepLast: needs a count",
+		rule + "keepLast: {count: 1, per: team}": "is not namespace, queue or label:KEY",
+		"default: &d 1d\nrules:\n- keepFor: *d":  "line 3: keepFor: aliases are not supported",
+		"#" + strings.Repeat("x", 2<<20):         "over the limit",
+		"rules: " + strings.Repeat("[", 100_000): "depth",
+	} {
+		_, err := policy.Parse(strings.NewReader(text))
+		assert.ErrorContains(t, err, want, "%.60q", text)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add("default: 7d\nrules:\n- match: {labels: {a: b}, outcomes: failed}\n  keepFor: 1d\n  keepLast: {count: 2, per: queue}\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		p, err := policy.Parse(strings.NewReader(text))
+		for _, rule := range p.Rules {
+			require.True(t, err != nil || rule.KeepFor >= 0 && rule.KeepLast >= 0)
+		}
+	})
+}
