@@ -49,7 +49,11 @@ func TestObservingRolesWriteOnlyTheirOwnState(t *testing.T) {
 func TestLimitedInstallKeepsOnlyClusterScopedKindsInClusterRoles(t *testing.T) {
 	for _, mode := range modes {
 		for _, rule := range rules(t, render(t, "ops", "apply=true,namespaces={a,b},mode="+mode).of("ClusterRole")) {
-			assert.Equal(t, []string{"admissionchecks"}, rule.Resources)
+			if slices.Equal(rule.Resources, []string{"namespaces"}) {
+				assert.Equal(t, []string{"a", "b"}, rule.ResourceNames)
+			} else {
+				assert.Equal(t, []string{"admissionchecks"}, rule.Resources)
+			}
 		}
 	}
 }

@@ -72,9 +72,11 @@ func TestValuesShapeObjects(t *testing.T) {
 			"Kafka", "knative.broker.class=Kafka", "Broker/epilog", "metadata.annotations",
 			`{eventing.knative.dev/broker.class: Kafka, messaging.knative.dev/async-handler: "true"}`,
 		},
+		{"a policy is mounted", "policy.default=7d", "Service/workloadgc", "spec.template.spec.volumes", `[{name: policy, configMap: {name: epilog-policy}}]`},
+		{"and is the file", "policy.default=7d", "ConfigMap/epilog-policy", "data", `{policy.yaml: "default: 7d\n"}`},
 		{"the recorder takes the dead letters", "storage.record=s3://b", "Broker/epilog", "spec.delivery.deadLetterSink.ref.name", `recorder`},
 		{"or everything", "storage.record=s3://b,storage.recordEverything=true", "Trigger/recorder", "spec.broker", `epilog`},
-		{"with OIDC, through a Trigger", "storage.record=s3://b,knative.oidc=true", "Trigger/recorder-dead-letters", "spec.subscriber.audience", `epilog.dev/epilog/recorder`},
+		{"with OIDC, through a Trigger", "storage.record=s3://b,knative.oidc=true", "Trigger/recorder-dead-letters", "spec.subscriber.audience", `epilog.dev/ops/recorder`},
 		{"dead letters share the Broker's config", "knative.broker.config.name=kafka", "Broker/epilog-dead-letters", "spec.config", `{name: kafka}`},
 		{"a Service outlasts its sweep", "sweepDeadlineSeconds=200", "Service/workloadgc", "spec.template.spec.timeoutSeconds", `230`},
 		{"a delivery outlasts the Service", "sweepDeadlineSeconds=200", "Broker/epilog", "spec.delivery.timeout", `PT260S`},
@@ -108,7 +110,7 @@ func TestAHandlerBringsOnlyWhatItNeeds(t *testing.T) {
 	all := render(t, "ops", "handlers={slicereplacer}")
 	assert.Equal(t, []string{"slicereplacer", "slicereplacer"}, all.of("Service", "Trigger").names())
 	assert.Equal(t, []string{"workloads"}, all.of("ApiServerSource").names())
-	assert.Equal(t, []string{"epilog-slicereplacer"}, all.of("ConfigMap").names())
+	assert.Equal(t, []string{"epilog-slicereplacer", "epilog-brakes", "epilog-budget"}, all.of("ConfigMap").names())
 
 	pod := podOf(t, render(t, "ops", "handlers={slicereplacer},mode=standalone,image.repository=ours,image.tag=v1").named(t, "Deployment/epilog"))
 	assert.Contains(t, environment(pod), "EPILOG_HANDLERS=slicereplacer")

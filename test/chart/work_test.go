@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/stage"
@@ -18,7 +19,7 @@ import (
 // work is a namespace with something for each handler to do.
 type work struct {
 	*stage.Stage
-	pod, oldSlice, expired fixture.Builder
+	pod, oldSlice, expired, orphan, untracked fixture.Builder
 }
 
 func leaveWork(t *testing.T, cluster *controlplane.Cluster, namespace string) work {
@@ -27,23 +28,28 @@ func leaveWork(t *testing.T, cluster *controlplane.Cluster, namespace string) wo
 	require.NoError(t, err)
 	elastic, ended := fixture.Job("elastic"), fixture.Job("ended").Complete()
 	w := work{
-		Stage:    s,
-		pod:      fixture.Pod("deleted").Succeeded().Deleting(),
-		oldSlice: fixture.Slice("old", elastic).Reserved(),
+		Stage:     s,
+		pod:       fixture.Pod("deleted").Succeeded().Deleting(),
+		oldSlice:  fixture.Slice("old", elastic).Reserved(),
+		orphan:    fixture.Workload("orphan").For(fixture.Job("gone")).Reserved(),
+		untracked: fixture.PlainPod("untracked").Finalizers(batch.TrackingFinalizer).ControlledBy(ended).Succeeded().Deleting(),
 		// This reason and this check make workloadgc read beyond Workloads.
 		expired: fixture.Workload("expired").For(ended).Finished("OutOfSync").Check("provisioning"),
 	}
 	newSlice := fixture.Slice("new", elastic).Replaces("old").FirstSlice("old").Reserved()
-	require.NoError(t, s.Create(t.Context(), elastic, ended, w.pod, w.oldSlice, newSlice, w.expired))
+	require.NoError(t, s.Create(t.Context(), elastic, ended, w.pod, w.oldSlice, newSlice, w.expired, w.orphan, w.untracked))
 	return w
 }
 
 func (w work) requireDone(t *testing.T) {
 	t.Helper()
 	eventually(t, func(c *assert.CollectT) {
-		for _, b := range []fixture.Builder{w.pod, w.expired} {
+		for _, b := range []fixture.Builder{w.pod, w.expired, w.untracked} {
 			_, err := w.Get(t.Context(), b)
 			assert.True(c, apierrors.IsNotFound(err), "%s is still there", b.API().GetName())
+		}
+		if orphan, err := w.Get(t.Context(), w.orphan); !apierrors.IsNotFound(err) { // it may have been collected too
+			assert.Empty(c, orphan.GetFinalizers())
 		}
 		// Only a slice that was finished gets an Event, which takes a permission of its own.
 		var events corev1.EventList

@@ -17,7 +17,7 @@ func TestServicesPassValidationWithDefaultFeatureFlags(t *testing.T) {
 	for name, values := range map[string]string{
 		"as shipped":                 "apply=false",
 		"applying in two namespaces": "apply=true,retention=0s,namespaces={a,b}",
-		"a recorder and an archive":  "storage.record=s3://b/events,storage.archive=s3://b/archive,storage.secretName=s3,knative.oidc=true",
+		"a recorder and an archive":  "storage.record=s3://b/events,storage.archive=s3://b/archive,storage.secretName=s3,policy.default=7d,knative.oidc=true",
 		"the longest deadline":       "sweepDeadlineSeconds=240",
 		"every extra":                "knative.oidc=true,sink=http://audit,logging.level=debug,observability.tracing.protocol=stdout,image.pullSecrets={pull}",
 	} {

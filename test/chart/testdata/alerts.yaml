@@ -69,3 +69,18 @@ tests:
           - exp_labels: {severity: info, namespace: epilog, handler: workloadgc}
             exp_annotations:
               summary: The cluster keeps refusing changes by workloadgc to some objects.
+
+  - name: a spent budget fires at once, and goes on while the Service is at zero
+    interval: 1m
+    input_series:
+      - series: 'epilog_budget_remaining{namespace="epilog", pod="a"}'
+        values: 5 0 stale _x8 40 stale
+    alert_rule_test:
+      - {alertname: EpilogBudgetSpent, eval_time: 0m}
+      - alertname: EpilogBudgetSpent
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: epilog}
+            exp_annotations:
+              summary: epilog has stopped making changes, because its hourly budget is spent or cannot be read.
+      - {alertname: EpilogBudgetSpent, eval_time: 13m}
