@@ -34,8 +34,8 @@ func namespace() *fixture.OtherBuilder {
 func TestPolicies(t *testing.T) {
 	const key = policy.RetentionKey
 	w := func() *fixture.WorkloadBuilder { return workload().Finished("Succeeded") }
-	nth := func(name string, hours time.Duration) *fixture.WorkloadBuilder {
-		return fixture.Workload(name).FinishedAt("Succeeded", fixture.Ago(hours*time.Hour))
+	nth := func(name string, hours int) *fixture.WorkloadBuilder {
+		return fixture.Workload(name).FinishedAt("Succeeded", fixture.Ago(time.Duration(hours)*time.Hour))
 	}
 	inQueue := func(b *fixture.WorkloadBuilder) *fixture.WorkloadBuilder {
 		b.Workload.Spec.QueueName = "other"

@@ -41,7 +41,7 @@ func TestMistakesGiveTheirLine(t *testing.T) {
 		"":                              "it is empty",
 		"default: 7":                    `line 1: default: "7" is not a duration`,
 		"default:":                      "line 1: default: must be a single value",
-		"\ndefualt: 7d":                 `line 2: "defualt" is not one of version, default`,
+		"\nfallback: 7d":                `line 2: "fallback" is not one of version, default`,
 		"default: 7d\nDefault: 0s":      "line 2: default is given twice",
 		"default: 7d\n---\ndefault: 0s": "one YAML document",
 		"version: 2":                    "line 1: version: this release reads only version 1",

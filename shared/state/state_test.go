@@ -24,10 +24,10 @@ var down = fault.New(fault.WebhookDown, "down")
 func TestBackoffDoublesWithUpwardJitter(t *testing.T) {
 	var b state.Backoff
 	now := fixture.Now
-	for i, seconds := range []time.Duration{10, 20, 40, 80, 160, 320, 600, 600, 600, 600, 600, 600, 600} {
+	for i, seconds := range []int{10, 20, 40, 80, 160, 320, 600, 600, 600, 600, 600, 600, 600} {
 		b = b.After(down, now)
-		assert.GreaterOrEqual(t, b.Until.Sub(now), seconds*time.Second, "failure %d", i+1)
-		assert.LessOrEqual(t, b.Until.Sub(now), seconds*1200*time.Millisecond, "failure %d", i+1)
+		assert.GreaterOrEqual(t, b.Until.Sub(now), time.Duration(seconds)*time.Second, "failure %d", i+1)
+		assert.LessOrEqual(t, b.Until.Sub(now), time.Duration(seconds)*1200*time.Millisecond, "failure %d", i+1)
 		assert.Equal(t, b, b.After(down, now.Add(time.Second)), "work that was under way is the same failure")
 		assert.NotNil(t, b.Holds(b.Until.Add(-time.Nanosecond)))
 		assert.Nil(t, b.Holds(b.Until))
