@@ -17,6 +17,8 @@ import (
 	"github.com/epilog-k8s/epilog/shared/view"
 )
 
+const kueueWebhookSuffix = ".kb.io"
+
 var understoodFinalizers = []string{kueue.PodFinalizer, kueue.WorkloadFinalizer, batch.TrackingFinalizer}
 
 // advise adds what no handler says: about nodes and others' finalizers, and what a person can do.
@@ -57,18 +59,21 @@ func (n *Node) has(reason string) bool {
 
 func (q *inquiry) adviceOn(f plan.Finding) []Advice {
 	kubectl := func(verb, kind, name string, rest ...string) string {
-		return Shell(append([]string{"kubectl", verb, kind, name, "-n", f.Namespace}, rest...)...)
+		if kind != "namespace" {
+			rest = append([]string{"-n", f.Namespace}, rest...)
+		}
+		return q.kubectl(append([]string{verb, kind, name}, rest...)...)
 	}
 	pod, isPod := f.Object.(*object.Pod)
 	switch {
 	case f.State == plan.Planned:
-		return []Advice{{"to let epilog make its changes in namespace " + f.Namespace, q.Sweep + " " + Shell("-n", f.Namespace, "--apply")}}
+		return []Advice{{"to let epilog make its changes in namespace " + f.Namespace, q.epilog(slices.Concat([]string{"sweep"}, q.Decide, []string{"-n", f.Namespace, "--apply"})...)}}
 	case isPod && slices.Contains([]string{"AwaitingReplacement", "LastOwner", "GroupUnfinished"}, f.Reason):
 		group := kueue.Group(pod)
-		ways := []Advice{{"to end group " + group + " now, have Kueue delete and release all its pods, running ones too", kubectl("delete", "workload", group)}}
+		ways := []Advice{{"to end pod group " + group + " now, which deletes all its pods, running ones too", kubectl("delete", "workload", group)}}
 		if !kueue.Serving(pod) {
 			ways = slices.Insert(ways, 0, Advice{
-				"if no replacement will come, let group " + group + " finish once its other pods have ended",
+				"if no replacement will come, let pod group " + group + " finish once its other pods have ended",
 				kubectl("annotate", "pod", pod.Name, kueue.RetriableAnnotation+"=false", "--overwrite"),
 			})
 		}
@@ -82,13 +87,23 @@ func (q *inquiry) adviceOn(f plan.Finding) []Advice {
 			kubectl("annotate", kind, name, brakes.HoldKey+"-") + " && " + kubectl("label", kind, name, brakes.HoldKey+"-")}}
 	case f.Reason == "InvalidRetention":
 		return []Advice{{"to give " + f.Name + " a retention that can be read", kubectl("annotate", "workload", f.Name, policy.RetentionKey+"=7d", "--overwrite")}}
+	case f.Cause() == fault.WebhookDown && !strings.Contains(f.Message, kueueWebhookSuffix):
+		return []Advice{{"to find the service behind that webhook", q.kubectl("describe", "validatingwebhookconfigurations,mutatingwebhookconfigurations")}}
 	case f.Cause() == fault.WebhookDown:
-		return []Advice{{"to see whether Kueue is up", "kubectl get deployments -A -l app.kubernetes.io/name=kueue"}}
+		return []Advice{{"to see whether Kueue is up", q.kubectl("get", "deployments", "-A", "-l", "app.kubernetes.io/name=kueue")}}
 	case f.Cause() == fault.NotServed && isPod:
-		return []Advice{{"if Kueue has been uninstalled for good", Shell("epilog", "release", "-n", f.Namespace)}}
+		return []Advice{{"if Kueue has been uninstalled for good", q.epilog("release", "-n", f.Namespace)}}
 	default:
 		return nil
 	}
+}
+
+func (q *inquiry) epilog(args ...string) string {
+	return q.Program + " " + Shell(slices.Concat(args, q.Aim)...)
+}
+
+func (q *inquiry) kubectl(args ...string) string {
+	return "kubectl " + Shell(slices.Concat(args, q.Aim)...)
 }
 
 func (q *inquiry) adviseOnNode(ctx context.Context, n *Node, pod *object.Pod) {
@@ -105,7 +120,7 @@ func (q *inquiry) adviseOnNode(ctx context.Context, n *Node, pod *object.Pod) {
 		n.Facts = append(n.Facts, "node "+name+" is not ready, so nothing can confirm that the pod has stopped; it may still be running")
 		n.Advice = append(n.Advice, Advice{
 			"only once you know that the machine is off, let Kubernetes fail all its pods",
-			Shell("kubectl", "taint", "node", name, "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"),
+			q.kubectl("taint", "node", name, "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"),
 		})
 	}
 }

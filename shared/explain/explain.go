@@ -55,8 +55,10 @@ type Explainer struct {
 	Config dispatch.Config
 	// DryRun, if set, is asked whether the cluster would refuse each change.
 	DryRun writer.Store
-	// Sweep is the command that would make the changes, without its namespace.
-	Sweep string
+	// Program is how the person started epilog.
+	Program string
+	// Aim is the flags that lead any advised command to the same cluster, and Decide those that make a sweep decide alike.
+	Aim, Decide []string
 }
 
 // inquiry is one explanation in the making.
@@ -196,6 +198,7 @@ func (q *inquiry) dryRun(ctx context.Context, root *Node) {
 	}
 	config := q.Config
 	config.Writer.Store, config.Writer.Brakes = q.DryRun, []writer.Brake{&brakes.Cap{Limit: maxDryRuns}}
+	config.Writer.Archive = nil // nothing is about to vanish
 	config.Report = func(refused plan.Finding) {
 		// That the caller may not try says nothing about whether epilog's own account may.
 		if cause := refused.Cause(); refused.State != plan.Blocked || cause != fault.Denied && cause != fault.Invalid && cause != fault.WebhookDown {

@@ -44,8 +44,8 @@ func (n *Node) draw(text *strings.Builder, branch, indent string, now time.Time)
 
 // details returns headings and what stands beside them.
 func (n *Node) details(now time.Time) (details [][2]string) {
-	add := func(heading, format string, args ...any) {
-		details = append(details, [2]string{heading, fmt.Sprintf(format, args...)})
+	add := func(title, format string, args ...any) {
+		details = append(details, [2]string{title, fmt.Sprintf(format, args...)})
 	}
 	head := n.Object.Header()
 	if len(head.Finalizers) > 0 && (head.Deleting() || len(n.Findings) > 0) {
@@ -54,13 +54,11 @@ func (n *Node) details(now time.Time) (details [][2]string) {
 	for _, f := range n.Findings {
 		switch f.State {
 		case plan.Planned:
-			add("due now", "%s would %s it: %s (%s)", f.Handler, f.Action, f.Message, f.Reason)
+			add(heading(f.State), "epilog would %s it: %s (%s, %s)", f.Action, f.Message, f.Handler, f.Reason)
 		case plan.Blocked:
-			add("refused", "%s would %s it, but %s (%s)", f.Handler, f.Action, f.Message, f.Reason)
-		case plan.Waiting:
-			add("by design", "%s (%s)", f.Message, f.Reason)
+			add(heading(f.State), "epilog would %s it, but %s (%s, %s)", f.Action, f.Message, f.Handler, f.Reason)
 		default:
-			add("unknown", "%s (%s)", f.Message, f.Reason)
+			add(heading(f.State), "%s (%s)", f.Message, f.Reason)
 		}
 	}
 	if !n.Next.IsZero() {
@@ -74,6 +72,20 @@ func (n *Node) details(now time.Time) (details [][2]string) {
 		add("", "  %s", advice.Command)
 	}
 	return details
+}
+
+// heading puts a finding's state into a person's words.
+func heading(state plan.State) string {
+	switch state {
+	case plan.Planned:
+		return "due now"
+	case plan.Blocked:
+		return "refused"
+	case plan.Waiting:
+		return "by design"
+	default:
+		return "unknown"
+	}
 }
 
 func status(obj object.Object, now time.Time) string {

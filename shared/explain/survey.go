@@ -26,29 +26,31 @@ func (q *inquiry) surveyNamespace(ctx context.Context, n *Node) {
 	note := func(obj object.Object, what string) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		what = obj.Header().Kind + " " + what
+		what = obj.Header().Kind + "s " + what
 		if counts[what]++; counts[what] <= examplesEach {
 			q.adopt(n, obj)
 		}
 	}
 	config := q.Config
 	config.Writer.Scope = object.Scope{Namespaces: []string{n.Object.Header().Name}}
-	config.Report = func(f plan.Finding) { note(f.Object, fmt.Sprintf("%s (%s)", f.State, f.Reason)) }
+	config.Report = func(f plan.Finding) { note(f.Object, fmt.Sprintf("%s (%s)", heading(f.State), f.Reason)) }
 	config.Source = listener{q.Config.Source, func(obj object.Object) {
 		if head := obj.Header(); head.Deleting() && len(head.Finalizers) > 0 {
-			note(obj, "deleted but held by "+strings.Join(head.Finalizers, " and "))
+			note(obj, "deleted but still held by "+strings.Join(head.Finalizers, " and "))
 		}
 	}}
 	q.unread(n, "all that is in it", dispatch.New(config).Sweep(ctx).Err)
 
 	for _, what := range slices.Sorted(maps.Keys(counts)) {
-		n.Facts = append(n.Facts, fmt.Sprintf("%d × %s", counts[what], what))
+		n.Facts = append(n.Facts, fmt.Sprintf("%s: %d", what, counts[what]))
 	}
 	switch deleting := n.Object.Header().Deleting(); {
 	case deleting && len(counts) == 0:
 		n.Facts = append(n.Facts, "no pod or Workload holds it; its status.conditions say what does")
+	case len(counts) == 0:
+		n.Facts = append(n.Facts, "no pod or Workload in it is stuck, or due for a change")
 	case deleting:
-		n.Facts = append(n.Facts, "it goes when these have; removing its own finalizer would only hide them")
+		n.Facts = append(n.Facts, "it goes once these objects have gone; do not remove its own finalizer, which would only hide them")
 	}
 }
 
@@ -96,10 +98,10 @@ func (q *inquiry) sumUpQueue(ctx context.Context, n *Node) {
 		return len(child.Findings) == 0 && !q.outlivesOwner(ctx, w)
 	})
 	for _, quota := range held {
-		n.Facts = append(n.Facts, fmt.Sprintf("%s in %s: %s", plural(holders, "Workload holds", "Workloads hold")+" quota", q.Config.Writer.Scope, quota))
+		n.Facts = append(n.Facts, fmt.Sprintf("in %s, %s %s", q.Config.Writer.Scope, plural(holders, "Workload holds", "Workloads hold"), quota))
 	}
 	for _, quota := range returned {
-		n.Facts = append(n.Facts, "of that, dead work holds what epilog would return: "+quota.String())
+		n.Facts = append(n.Facts, fmt.Sprintf("of that, epilog would return %s, which dead work holds", quota))
 	}
 	if len(n.Children) == 0 {
 		n.Facts = append(n.Facts, "no dead work holds any of its quota in "+q.Config.Writer.Scope.String())

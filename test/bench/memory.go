@@ -10,13 +10,15 @@ import (
 	"github.com/epilog-k8s/epilog/test/controlplane"
 )
 
-// measureMemory previews a sweep of few Workloads and of many, live and from a file.
+const keptLast = 5
+
+// measureMemory previews a sweep of few Workloads and of many, live and from a file, and then explains among the many.
 func measureMemory(ctx context.Context, l *lab) error {
 	return l.onFreshCluster(ctx, func(s site) error {
-		staged := 0
+		staged, workloads := 0, ""
 		for _, n := range []int{l.scaled(2_000), l.scaled(20_000)} {
-			workloads, err := l.stageWorkloads(ctx, s, staged, n, finishedWorkload)
-			if err != nil {
+			var err error
+			if workloads, err = l.stageWorkloads(ctx, s, staged, n, finishedWorkload); err != nil {
 				return err
 			}
 			staged = n
@@ -24,13 +26,17 @@ func measureMemory(ctx context.Context, l *lab) error {
 				return err
 			}
 		}
-		return nil
+		return explainEachKind(ctx, l, s, workloads)
 	})
 }
 
 func previewEachWay(ctx context.Context, l *lab, s site, n int, workloads string) error {
 	dump, err := saveWorkloads(ctx, l, s)
 	if err != nil {
+		return err
+	}
+	policy := filepath.Join(l.dir, "policy.yaml")
+	if err := os.WriteFile(policy, fmt.Appendf(nil, "rules: [{keepFor: 0s, keepLast: %d}]", keptLast), 0o600); err != nil {
 		return err
 	}
 	for _, way := range []struct {
@@ -40,6 +46,7 @@ func previewEachWay(ctx context.Context, l *lab, s site, n int, workloads string
 	}{
 		{"sweep -A, %s, retained", []string{"-A", retaining}, report.Tally{}},
 		{"sweep -A, %s, expired", []string{"-A", expiring}, report.Tally{Planned: n}},
+		{"sweep -A, %s, all but the last few expired", []string{"-A", "--policy", policy}, report.Tally{Planned: max(n-keptLast, 0), Waiting: min(n, keptLast)}},
 		{"sweep -f, %s, retained", []string{"-f", dump, retaining}, report.Tally{}},
 		{"sweep -f, %s, expired", []string{"-f", dump, expiring}, report.Tally{Planned: n}},
 	} {

@@ -17,15 +17,20 @@ type cost struct {
 
 // sweep runs `epilog sweep`, which must end with the given tally.
 func (l *lab) sweep(ctx context.Context, s site, want report.Tally, args ...string) (cost, error) {
+	return l.once(ctx, s, ": "+want.String()+".\n", append([]string{"sweep"}, args...)...)
+}
+
+// once runs a command of epilog's, which must print the given text.
+func (l *lab) once(ctx context.Context, s site, want string, args ...string) (cost, error) {
 	began := time.Now()
-	epilog, err := l.start(l.epilog(ctx, s.Kubeconfig, append([]string{"sweep"}, args...)...))
+	epilog, err := l.start(l.epilog(ctx, s.Kubeconfig, args...))
 	if err != nil {
 		return cost{}, err
 	}
 	peak, err := epilog.peakMiB()
 	wall := time.Since(began)
-	if err == nil && !strings.Contains(epilog.output(), ": "+want.String()+".\n") {
-		err = epilog.failed(fmt.Errorf("the tally is not %q", want))
+	if err == nil && !strings.Contains(epilog.output(), want) {
+		err = epilog.failed(fmt.Errorf("it did not print %q", want))
 	}
 	return cost{wall: wall, peakMiB: peak}, err
 }

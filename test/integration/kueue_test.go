@@ -36,10 +36,15 @@ func TestBesideKueue(t *testing.T) {
 		t.Run(name, func(t *testing.T) { endsAsWithoutEpilog(t, cluster, story) })
 	}
 	t.Run("Kueue accepts a slice that epilog finished", func(t *testing.T) { finishesASliceForKueue(newTenant(t, cluster)) })
+	t.Run("a Job waits behind leaked quota", func(t *testing.T) { returnsLeakedQuota(newTenant(t, cluster)) })
+	for _, verb := range []string{"annotate", "delete"} {
+		t.Run("kubectl "+verb+" ends a waiting group", func(t *testing.T) { endsAGroupAsAdvised(newTenant(t, cluster), verb) })
+	}
 
 	require.NoError(t, controllers.Stop())
 	require.NoError(t, manager.Stop())
 	t.Run("Kueue is down", func(t *testing.T) { doesWhatItCanWithKueueDown(sceneOn(t, cluster)) })
+	t.Run("Kueue is down, not uninstalled", func(t *testing.T) { sceneOn(t, cluster).assertReleaseRefuses("WebhookConfiguration") })
 }
 
 func endsAsWithoutEpilog(t *testing.T, cluster *controlplane.Cluster, story func(*tenant)) {

@@ -97,14 +97,20 @@ func (s *scene) connected(flags []string) []string {
 // allowReading lets the user "reader" read all of the namespace, and write nothing.
 func (s *scene) allowReading() {
 	s.t.Helper()
-	meta := metav1.ObjectMeta{Namespace: s.Namespace, Name: "reader"}
+	s.allow("reader", []string{"get", "list"}, "*")
+}
+
+// allow gives a user verbs on resources of the namespace, which must be enough to preview it while it is empty.
+func (s *scene) allow(user string, verbs []string, resources ...string) {
+	s.t.Helper()
+	meta := metav1.ObjectMeta{Namespace: s.Namespace, Name: user}
 	require.NoError(s.t, s.Client.Create(s.t.Context(), &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
-		{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list"}},
+		{APIGroups: []string{"*"}, Resources: resources, Verbs: verbs},
 	}}))
 	require.NoError(s.t, s.Client.Create(s.t.Context(), &rbacv1.RoleBinding{
-		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "reader"}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "reader"}},
+		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: user}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
 	}))
-	s.await("the role allows a preview", func() bool { return s.sweep("--as", "reader").Wait() == 0 })
+	s.await("the role allows a preview", func() bool { return s.sweep("--as", user).Wait() == 0 })
 }
 
 // hold keeps back epilog's next request of that method about the named object.

@@ -30,6 +30,7 @@ func TestAChangingCluster(t *testing.T) {
 		{"the API server restarts under run", controlplane.V1beta2, survivesARestart},
 		{"history is lost under sweep and run", controlplane.V1beta2, survivesCompaction},
 		{"history is lost between the legs of a sweep", controlplane.V1beta2, resumesWithAnExpiredToken},
+		{"Kueue has been uninstalled", controlplane.V1beta2, releasesWhatKueueLeft},
 	} {
 		t.Run(step.name, func(t *testing.T) {
 			require.NoError(t, cluster.InstallKueueCRDs(t.Context(), step.api))

@@ -5,7 +5,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -47,12 +49,44 @@ func StartWith(t testing.TB, env []string, args ...string) *Process {
 	return start(t, "epilog", env, args)
 }
 
+// Answering is Start for a command that asks a question.
+func Answering(t testing.TB, answer string, args ...string) *Process {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), built(t, "epilog"), args...)
+	cmd.Stdin = strings.NewReader(answer)
+	return launch(t, cmd, nil)
+}
+
+// Paste gives a command line to a shell that has nothing on its path but the real kubectl
+// and epilog, which is also installed as a plugin. It requires success.
+func Paste(t testing.TB, kubeconfig, line string) *Process {
+	t.Helper()
+	kubectl, err := controlplane.Tool(t.Context(), "kubectl")
+	require.NoError(t, err)
+	bin, epilog := t.TempDir(), built(t, "epilog")
+	for name, target := range map[string]string{"kubectl": kubectl, "epilog": epilog, "kubectl-epilog": epilog} {
+		require.NoError(t, os.Symlink(target, filepath.Join(bin, name)))
+	}
+	p := launch(t, exec.CommandContext(t.Context(), "/bin/sh", "-c", line), []string{"PATH=" + bin, "KUBECONFIG=" + kubeconfig})
+	require.Zero(t, p.Wait(), "exit status of %s", line)
+	return p
+}
+
 func start(t testing.TB, program string, env, args []string) *Process {
+	t.Helper()
+	return launch(t, exec.CommandContext(t.Context(), built(t, program), args...), env)
+}
+
+func built(t testing.TB, program string) (path string) {
 	t.Helper()
 	path, err := controlplane.Build(context.WithoutCancel(t.Context()), "./functions/"+program)
 	require.NoError(t, err)
+	return path
+}
 
-	p := &Process{t: t, cmd: exec.CommandContext(t.Context(), path, args...), exited: make(chan struct{})}
+func launch(t testing.TB, cmd *exec.Cmd, env []string) *Process {
+	t.Helper()
+	p := &Process{t: t, cmd: cmd, exited: make(chan struct{})}
 	p.cmd.Dir = t.TempDir()
 	p.cmd.Env = append([]string{"HOME=" + p.cmd.Dir}, env...)
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
@@ -68,7 +102,7 @@ func start(t testing.TB, program string, env, args []string) *Process {
 			t.Error("epilog printed a secret from a pod spec")
 		}
 		if t.Failed() {
-			t.Logf("%s %s\nstdout:\n%.8000s\nstderr:\n%.8000s", program, strings.Join(args, " "), p.Stdout(), p.Stderr())
+			t.Logf("%s\nstdout:\n%.8000s\nstderr:\n%.8000s", cmd, p.Stdout(), p.Stderr())
 		}
 	})
 	return p

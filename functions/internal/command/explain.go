@@ -12,6 +12,7 @@ import (
 
 	"github.com/epilog-k8s/epilog/shared/explain"
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/report"
 )
@@ -55,7 +56,7 @@ find what would refuse them. Nothing is written.`,
   # When will this go, under our policy?
   epilog explain workload/job-train-4f2a1 -f dump.json --policy policy.yaml`,
 		Args: func(_ *cobra.Command, args []string) error { return e.parse(args) },
-		RunE: func(command *cobra.Command, _ []string) error { return e.run(command.Context()) },
+		RunE: func(command *cobra.Command, _ []string) error { return e.run(command) },
 	}
 	command.Flags().StringArrayVarP(&e.files, "filename", "f", nil, "Read this `file` of saved JSON or YAML in place of a cluster; - is stdin; can be repeated")
 	o.attach(command, func() error {
@@ -90,10 +91,16 @@ func (e *explainCommand) parse(args []string) error {
 	return fmt.Errorf("cannot explain a %.40q: choose a pod, workload, job, clusterqueue or namespace", spelling)
 }
 
-func (e *explainCommand) run(ctx context.Context) error {
+func (e *explainCommand) run(command *cobra.Command) error {
+	ctx := command.Context()
 	explainer, err := e.explainer(ctx)
 	if err != nil {
 		return err
+	}
+	explainer.Program = command.Root().DisplayName()
+	explainer.Aim, explainer.Decide = e.Repeat()
+	if command.Flags().Changed("handlers") {
+		explainer.Decide = append(explainer.Decide, "--handlers", strings.Join(handler.Names(e.handlers), ","))
 	}
 	if e.namespaced {
 		if e.ref.Namespace, err = e.locate(ctx, explainer); err != nil {
@@ -120,7 +127,6 @@ func (e *explainCommand) run(ctx context.Context) error {
 }
 
 func (e *explainCommand) explainer(ctx context.Context) (explainer explain.Explainer, err error) {
-	explainer.Sweep = explain.Shell(slices.Concat([]string{"epilog", "sweep"}, e.Repeat())...)
 	if e.files != nil {
 		explainer.Config, err = e.offline(ctx, e.files, func(int) {})
 		return explainer, err

@@ -31,8 +31,10 @@ func (s *Settings) LoadPolicy() error {
 	return nil
 }
 
-// Repeat returns the flags that make another command decide the same, on the same cluster and as the same user.
-func (s *Settings) Repeat() (flags []string) {
+// Repeat returns the flags that aim another command, kubectl too, at the same
+// cluster as the same user, and those that make one of epilog's decide the same.
+func (s *Settings) Repeat() (aim, decide []string) {
+	var flags []string
 	add := func(flag, value string) {
 		if value != "" {
 			flags = append(flags, "--"+flag, value)
@@ -44,6 +46,7 @@ func (s *Settings) Repeat() (flags []string) {
 	for _, group := range s.overrides.AuthInfo.ImpersonateGroups {
 		add("as-group", group)
 	}
+	aim, flags = flags, nil
 	add("policy", s.policyFile)
 	if s.retention != nil && *s.retention != policy.Forever {
 		add("retention", policy.FormatDuration(*s.retention))
@@ -51,5 +54,5 @@ func (s *Settings) Repeat() (flags []string) {
 	if s.Policy.MinAge != policy.DefaultMinAge {
 		add("min-age", policy.FormatDuration(s.Policy.MinAge))
 	}
-	return flags
+	return aim, flags
 }
