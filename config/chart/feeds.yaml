@@ -21,6 +21,21 @@ job-pods:
     matchExpressions:
       - {key: batch.kubernetes.io/controller-uid, operator: Exists}
 
+runner-pods:
+  group: ""
+  version: v1
+  kind: Pod
+  resource: pods
+  selector:
+    matchExpressions:
+      - {key: epilog.dev/job, operator: Exists}
+
+jobs:
+  group: batch
+  version: v1
+  kind: Job
+  resource: jobs
+
 # No label is on every Workload. The version is the one that the cluster stores.
 workloads:
   group: kueue.x-k8s.io

@@ -64,3 +64,17 @@ orphanpod:
   write:
     - {apiGroups: [""], resources: [pods], verbs: [patch]}
     - {apiGroups: [""], resources: [events], verbs: [create]}
+
+jobrunner:
+  optional: true
+  feeds:
+    jobs: [add, update, delete]
+    runner-pods: [add, update, delete]
+  read:
+    - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+    - {apiGroups: [batch], resources: [jobs], verbs: [get, list]}
+  write:
+    - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
+    - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
+    # A pod's owner reference blocks its Job's deletion, which some clusters allow only with this.
+    - {apiGroups: [batch], resources: [jobs/status, jobs/finalizers], verbs: [update]}

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/epilog-k8s/epilog/handlers/leftover"
+	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/test/fake"
@@ -20,7 +21,17 @@ func TestOnlyKueuesFinalizersGo(t *testing.T) {
 		cluster := fake.New(
 			fixture.Pod("p").Finalizers(kueue.PodFinalizer, "example.com/x", kueue.WorkloadFinalizer), fixture.PlainPod("plain"), fixture.Workload("w"),
 			fixture.Other("kueue.x-k8s.io/v1beta2", "ClusterQueue", "cq").In("").Finalizers(kueue.WorkloadFinalizer))
-		assert.Len(t, cluster.Settle(t, leftover.New(tc.scope)), tc.want)
+		assert.Len(t, cluster.Settle(t, leftover.New(tc.scope, true)), tc.want)
 		assert.Equal(t, []string{"example.com/x"}, cluster.All(object.PodKind)[0].Header().Finalizers)
 	}
+}
+
+func TestJobrunnersFinalizerGoesOnceItsJobIsOver(t *testing.T) {
+	running, ended := fixture.Job("running"), fixture.Job("ended").Complete()
+	pod := func(name string) *fixture.PodBuilder {
+		return fixture.Pod(name).Finalizers(batch.RunnerFinalizer, kueue.PodFinalizer).ControlledBy(fixture.Job(name))
+	}
+	cluster := fake.New(running, ended, pod("running"), pod("ended"), pod("gone"))
+	assert.Equal(t, []string{"release ended: JobOver", "release gone: JobOver", "waiting running: JobUnfinished"},
+		cluster.Settle(t, leftover.New(object.Scope{All: true}, false)))
 }

@@ -24,6 +24,9 @@ const (
 	builtInController = "kubernetes.io/job-controller"
 )
 
+// RunnerFinalizer does for epilog's own Jobs what TrackingFinalizer does for Kubernetes', whose name is reserved.
+const RunnerFinalizer = "epilog.dev/job-tracking"
+
 // BuiltIn reports whether Kubernetes' own controller runs the Job.
 func BuiltIn(job *object.Job) bool {
 	return job.Spec.ManagedBy == "" || job.Spec.ManagedBy == builtInController

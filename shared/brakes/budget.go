@@ -73,6 +73,9 @@ func (b *Budget) Left(ctx context.Context) (int, error) {
 
 // Admit implements writer.Brake.
 func (b *Budget) Admit(ctx context.Context, change plan.Change) *plan.Finding {
+	if change.RunsJob() {
+		return nil
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if time.Since(b.spentAt) >= believedFor {
@@ -96,7 +99,10 @@ func (b *Budget) Admit(ctx context.Context, change plan.Change) *plan.Finding {
 }
 
 // Refund implements writer.Brake. If it fails, the budget is merely smaller for an hour.
-func (b *Budget) Refund(ctx context.Context) {
+func (b *Budget) Refund(ctx context.Context, change plan.Change) {
+	if change.RunsJob() {
+		return
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.spentAt = time.Time{}

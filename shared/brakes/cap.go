@@ -27,7 +27,7 @@ func (c *Cap) Admit(_ context.Context, change plan.Change) *plan.Finding {
 }
 
 // Refund implements writer.Brake.
-func (c *Cap) Refund(context.Context) {
+func (c *Cap) Refund(context.Context, plan.Change) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.taken--

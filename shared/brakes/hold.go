@@ -21,6 +21,9 @@ const HoldKey = "epilog.dev/hold"
 func Hold(v view.View) writer.Guard {
 	return func(ctx context.Context, change plan.Change) *plan.Finding {
 		head := change.Target.Header()
+		if change.RunsJob() {
+			return nil
+		}
 		if Held(head) {
 			return new(change.Waiting(plan.Because("Held", "it has %s", HoldKey)))
 		}

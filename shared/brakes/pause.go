@@ -74,4 +74,4 @@ func (p *Pause) Admit(ctx context.Context, change plan.Change) *plan.Finding {
 }
 
 // Refund implements writer.Brake.
-func (*Pause) Refund(context.Context) {}
+func (*Pause) Refund(context.Context, plan.Change) {}

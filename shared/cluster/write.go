@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -135,7 +136,7 @@ func (c *Client) write(ctx context.Context, verb string, head *object.Head, payl
 	if err != nil {
 		return nil, err
 	}
-	body, err := json.Marshal(payload, object.JSON)
+	body, err := json.Marshal(payload, object.JSON, jsonv1.OmitEmptyWithLegacySemantics(true))
 	if err != nil {
 		return nil, fault.New(fault.Invalid, "cannot encode the request: %v", err)
 	}

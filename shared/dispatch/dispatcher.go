@@ -164,7 +164,7 @@ func (d *Dispatcher) Do(ctx context.Context, due Due) Outcome {
 func (d *Dispatcher) doAlone(ctx context.Context, task Task) Outcome {
 	name := d.descriptions[task.handler].Name
 	var record state.Record
-	if d.State != nil {
+	if d.State != nil && !d.descriptions[task.handler].RunsJobs {
 		record = d.State.Load(ctx, name)
 	}
 	if held := record.Backoff.Holds(d.Writer.Now()); held != nil {
@@ -212,6 +212,9 @@ func (d *Dispatcher) look(ctx context.Context, ref object.Ref, how handler.Sight
 	}
 	return outcome
 }
+
+// RunsJobs reports whether the task's handler does.
+func (d *Dispatcher) RunsJobs(task Task) bool { return d.descriptions[task.handler].RunsJobs }
 
 // Watches returns what the handlers must be shown, each once.
 func (d *Dispatcher) Watches() []handler.Watch {

@@ -16,6 +16,8 @@ import (
 const (
 	// maxAttempts bounds how often one task is decided afresh.
 	maxAttempts = 5
+	// maxRounds bounds how often a plan may ask for another at once, so that one busy Job cannot keep a request for ever.
+	maxRounds = 50
 	// defaultPause is the wait when the API server pushes back without saying for how long.
 	defaultPause = time.Second
 )
@@ -38,38 +40,55 @@ func (d *Dispatcher) newPass(diaries map[int]*diary) *pass {
 }
 
 // run decides and applies. After a conflict it reads and decides again; it never resends.
-func (p *pass) run(ctx context.Context, task Task, v view.View) Outcome {
+func (p *pass) run(ctx context.Context, task Task, v view.View) (outcome Outcome) {
 	diary := p.diaries[task.handler]
-	for attempt := 1; ; attempt++ {
+	for attempt, round := 1, 1; ; v = p.Source.View() {
 		decision := p.decide(ctx, task, v)
 		if p.review != nil && !p.review(task, decision) {
-			return Outcome{}
+			return outcome
 		}
 		findings := append(p.session.Apply(ctx, decision, brakes.Hold(v), diary.guard(p.Writer.Now())), decision.Notes...)
-		again := attempt < maxAttempts && p.worthRepeating(ctx, findings)
+		retry := attempt < maxAttempts && p.worthRepeating(ctx, findings)
+		unfinished := decision.Again && p.Writer.Store != nil && !slices.ContainsFunc(findings, stoppedChange)
+		again := retry || unfinished && round < maxRounds
 
-		var outcome Outcome
 		for _, finding := range findings {
 			// All but what was applied is about to be found anew.
-			if again && finding.State != plan.Applied {
-				continue
-			}
-			outcome.observe(finding)
-			if finding.Cause() != fault.Interrupted {
-				finding.Handler, finding.Time = p.descriptions[task.handler].Name, p.Writer.Now().UTC()
-				finding.Event, _ = ctx.Value(eventKey{}).(string)
-				diary.note(finding)
-				p.Report(finding)
+			if !again || finding.State == plan.Applied {
+				outcome.observe(finding)
+				p.report(ctx, task, finding)
 			}
 		}
-		if !again {
+		switch {
+		case retry:
+			attempt++
+		case again:
+			attempt, round = 1, round+1
+		default:
+			if unfinished {
+				decision.Recheck(p.Writer.Now())
+			}
 			if !decision.RecheckAt.IsZero() {
 				outcome.Later = p.later(Due{Task: task, At: decision.RecheckAt})
 			}
 			return outcome
 		}
-		v = p.Source.View()
 	}
+}
+
+func stoppedChange(f plan.Finding) bool { return f.Action != plan.None && f.State != plan.Applied }
+
+func (p *pass) report(ctx context.Context, task Task, finding plan.Finding) {
+	if finding.Cause() == fault.Interrupted {
+		return
+	}
+	wants := p.descriptions[task.handler]
+	finding.Handler, finding.Time = wants.Name, p.Writer.Now().UTC()
+	finding.Event, _ = ctx.Value(eventKey{}).(string)
+	if !wants.RunsJobs {
+		p.diaries[task.handler].note(finding)
+	}
+	p.Report(finding)
 }
 
 func (p *pass) decide(ctx context.Context, task Task, v view.View) plan.Plan {

@@ -31,6 +31,9 @@ type Handler interface {
 // Description says what a handler is called and what it must be shown.
 type Description struct {
 	Name string
+	// RunsJobs marks a handler that does no clean-up. Holds, the budget and the
+	// stored backoff, with which one tenant could starve the others, do not apply to it.
+	RunsJobs bool
 	// Watches are the objects whose events it wants.
 	Watches []Watch
 	// Sweeps are the kinds that it must see in full to miss nothing.

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -22,11 +23,22 @@ var JSON = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowIn
 // Decode reads one object of the given kind.
 func Decode(kind schema.GroupKind, data []byte) (Object, error) {
 	obj := blank(kind)
-	return settle(obj, kind, json.Unmarshal(data, decodable(obj, kind), JSON))
+	err := json.Unmarshal(data, decodable(obj, kind), JSON)
+	if job, ok := obj.(*Job); ok && job.Spec.ManagedBy == JobRunner {
+		job.Whole = bytes.Clone(data)
+	}
+	return settle(obj, kind, err)
 }
 
 // DecodeNext reads the next object of the given kind from a stream.
 func DecodeNext(kind schema.GroupKind, in *jsontext.Decoder) (Object, error) {
+	if kind == JobKind {
+		data, err := in.ReadValue()
+		if err != nil {
+			return nil, Unquoted(err)
+		}
+		return Decode(kind, data)
+	}
 	obj := blank(kind)
 	return settle(obj, kind, json.UnmarshalDecode(in, decodable(obj, kind)))
 }

@@ -1,7 +1,7 @@
 // Package object holds the few fields of Kubernetes objects that epilog reads.
 //
-// Nothing here can hold a pod's environment or command, so no decision, log
-// line or finding can leak one. Objects are shared between goroutines and must
+// Nothing here holds a pod's environment or command, but for the Jobs that epilog
+// itself runs, so no log line or finding can leak one. Objects are shared between goroutines and must
 // not be changed once decoded.
 package object
 
@@ -39,6 +39,7 @@ type Meta struct {
 	Generation      int64                   `json:"generation"`
 	Created         time.Time               `json:"creationTimestamp"`
 	Deleted         time.Time               `json:"deletionTimestamp"`
+	GraceSeconds    int64                   `json:"deletionGracePeriodSeconds"`
 	Labels          map[string]string       `json:"labels"`
 	Annotations     map[string]string       `json:"annotations"`
 	Owners          []metav1.OwnerReference `json:"ownerReferences"`

@@ -1,17 +1,50 @@
 package object
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // Pod is where a pod stands in its life.
 type Pod struct {
 	Head
 	Spec struct {
-		NodeName string `json:"nodeName"`
+		NodeName string                     `json:"nodeName"`
+		Gates    []corev1.PodSchedulingGate `json:"schedulingGates"`
 	} `json:"spec"`
 	Status struct {
-		Phase      corev1.PodPhase `json:"phase"`
-		Conditions Conditions      `json:"conditions"`
+		Phase          corev1.PodPhase `json:"phase"`
+		Conditions     Conditions      `json:"conditions"`
+		Containers     []Container     `json:"containerStatuses"`
+		InitContainers []Container     `json:"initContainerStatuses"`
 	} `json:"status"`
+}
+
+// Container is how one container has fared.
+type Container struct {
+	Name     string `json:"name"`
+	Restarts int32  `json:"restartCount"`
+	State    struct {
+		Exit *Exit `json:"terminated"`
+	} `json:"state"`
+}
+
+// Exit is how a container ended.
+type Exit struct {
+	Code int32     `json:"exitCode"`
+	At   time.Time `json:"finishedAt"`
+}
+
+func fromContainers(whole []corev1.ContainerStatus) (containers []Container) {
+	for _, status := range whole {
+		c := Container{Name: status.Name, Restarts: status.RestartCount}
+		if ended := status.State.Terminated; ended != nil {
+			c.State.Exit = &Exit{Code: ended.ExitCode, At: ended.FinishedAt.UTC()}
+		}
+		containers = append(containers, c)
+	}
+	return containers
 }
 
 // Copy implements Object.
@@ -43,7 +76,11 @@ func FromPod(whole *corev1.Pod) *Pod {
 	if whole.DeletionTimestamp != nil {
 		p.Deleted = whole.DeletionTimestamp.UTC()
 	}
-	p.Spec.NodeName = whole.Spec.NodeName
+	if whole.DeletionGracePeriodSeconds != nil {
+		p.GraceSeconds = *whole.DeletionGracePeriodSeconds
+	}
+	p.Spec.NodeName, p.Spec.Gates = whole.Spec.NodeName, whole.Spec.SchedulingGates
+	p.Status.Containers, p.Status.InitContainers = fromContainers(whole.Status.ContainerStatuses), fromContainers(whole.Status.InitContainerStatuses)
 	p.Status.Phase = whole.Status.Phase
 	for _, c := range whole.Status.Conditions {
 		p.Status.Conditions = append(p.Status.Conditions, Condition{

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
@@ -18,7 +21,28 @@ const (
 	Release Action = "release" // remove Finalizer
 	Finish  Action = "finish"  // set Finished=True with the change's reason
 	Delete  Action = "delete"  // remove Finalizer if it is there, then delete
+
+	// These run a Job.
+	Create Action = "create" // create Pod for the target
+	Update Action = "update" // write Job's status and annotations, or make Edit
+	Start  Action = "start"  // make Edit, which lets a pod run
+	Stop   Action = "stop"   // make any Edit, then delete
 )
+
+// PodEdit is a change to a pod that epilog runs.
+type PodEdit struct {
+	// A nil value removes the key.
+	Labels, Annotations map[string]*string
+	// Ungate is a scheduling gate to remove, and Node a node to bind the pod to.
+	Ungate, Node string
+}
+
+// Announcement is a Kubernetes Event about a Job.
+type Announcement struct {
+	On      *object.Head
+	Warning bool
+	Why
+}
 
 // Change is one write, valid only for the exact state of the object that was read.
 type Change struct {
@@ -30,13 +54,25 @@ type Change struct {
 	// Witness is another object that the change rests on. It is read again
 	// just before the write, which does not happen if it has changed.
 	Witness object.Object
+
+	Pod  *corev1.Pod
+	Job  *batchv1.Job
+	Edit *PodEdit // also with Release
+	// Done are announced if the change is made, and Refused, with the refusal as its message, if it is blocked.
+	Done    []Announcement
+	Refused *Announcement
+}
+
+// RunsJob reports whether the change is part of running a Job, as opposed to cleaning up.
+func (c Change) RunsJob() bool {
+	return c.Edit != nil || c.Pod != nil || c.Job != nil || c.Action == Stop
 }
 
 // Finding reports the change as planned or applied.
 func (c Change) Finding(state State) Finding {
 	finding := about(c.Target, c.Action, state, c.Why)
 	result := c.Result(time.Now())
-	finding.Survives = result != nil
+	finding.Survives, finding.Announce = result != nil && !c.RunsJob(), c.Done
 	if before, isWorkload := c.Target.(*object.Workload); isWorkload && (result == nil || c.Action == Finish) {
 		finding.Quota = kueue.QuotaOf(before)
 	}
@@ -57,6 +93,11 @@ func (c Change) Unknown(what string, err error) Finding {
 func (c Change) Blocked(refusal *fault.Error) Finding {
 	finding := about(c.Target, c.Action, Blocked, Why{Reason: string(refusal.Cause), Message: refusal.Message})
 	finding.Fault = refusal
+	if c.Refused != nil && refusal.Cause.Failure() && refusal.Cause != fault.Conflict {
+		announcement := *c.Refused
+		announcement.Message = refusal.Message
+		finding.Announce = []Announcement{announcement}
+	}
 	return finding
 }
 
@@ -65,7 +106,7 @@ func (c Change) Result(now time.Time) object.Object {
 	result := c.Target.Copy()
 	head := result.Header()
 	head.Finalizers = head.FinalizersExcept(c.Finalizer)
-	if c.Action == Delete && !head.Deleting() {
+	if (c.Action == Delete || c.Action == Stop) && !head.Deleting() {
 		head.Deleted = now
 	}
 	if workload, ok := result.(*object.Workload); ok && c.Action == Finish {

@@ -54,6 +54,8 @@ type Finding struct {
 
 	// Object is what the finding is about, as it was read.
 	Object object.Object `json:"-"`
+	// Announce are the Events that the change asked for, in place of the usual one.
+	Announce []Announcement `json:"-"`
 	// Survives says that the object is still there after the change.
 	Survives bool `json:"-"`
 	// Fault is the failed read or write behind a blocked or unknown finding.

@@ -17,6 +17,8 @@ type Plan struct {
 	Notes []Finding
 	// RecheckAt is when time alone may change the answer.
 	RecheckAt time.Time
+	// Again asks for a new decision as soon as this one has been carried out.
+	Again bool
 	// Provisional marks an answer that another handler's work may change.
 	// A sweep asks again once it has done the rest.
 	Provisional bool

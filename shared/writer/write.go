@@ -26,6 +26,9 @@ func (s *Session) write(ctx context.Context, change plan.Change) (head *object.H
 	ctx = context.WithoutCancel(ctx)
 
 	head = change.Target.Header()
+	if change.RunsJob() {
+		return s.writeForJob(ctx, change)
+	}
 	switch change.Action {
 	case plan.Release:
 		err = s.breaker.try(head, plan.Release, func() error {
@@ -90,4 +93,26 @@ func (s *Session) delete(ctx context.Context, head *object.Head, finalizer strin
 		return nil // someone else's delete took effect because of our patch
 	}
 	return err
+}
+
+func (s *Session) writeForJob(ctx context.Context, change plan.Change) (head *object.Head, err error) {
+	head = change.Target.Header()
+	jobs, able := s.Store.(JobStore)
+	switch {
+	case !able:
+		return nil, fault.New(fault.Invalid, "Jobs can be run only on a cluster")
+	case change.Pod != nil:
+		return head, jobs.CreatePod(ctx, change.Pod)
+	case change.Job != nil:
+		return head, jobs.UpdateJobStatus(ctx, change.Job)
+	}
+	if pod, isPod := change.Target.(*object.Pod); isPod && change.Edit != nil {
+		if head, err = jobs.EditPod(ctx, pod, *change.Edit, change.Finalizer); err != nil {
+			return nil, err
+		}
+	}
+	if change.Action == plan.Stop && !head.Deleting() {
+		err = s.Store.Delete(ctx, head)
+	}
+	return head, err
 }

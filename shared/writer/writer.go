@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -25,12 +27,20 @@ type Store interface {
 	Delete(ctx context.Context, head *object.Head) error
 }
 
+// JobStore is a Store that can also run Jobs.
+type JobStore interface {
+	CreatePod(ctx context.Context, pod *corev1.Pod) error
+	// EditPod also removes the finalizer, unless that is "".
+	EditPod(ctx context.Context, pod *object.Pod, edit plan.PodEdit, finalizer string) (*object.Head, error)
+	UpdateJobStatus(ctx context.Context, job *batchv1.Job) error
+}
+
 // Brake limits how many changes are made.
 type Brake interface {
 	// Admit stops the change by returning the finding that says why, or else counts it.
 	Admit(ctx context.Context, change plan.Change) *plan.Finding
 	// Refund takes back the count of a change that was certainly not made.
-	Refund(ctx context.Context)
+	Refund(ctx context.Context, change plan.Change)
 }
 
 // Writer is how plans are carried out.
@@ -130,7 +140,7 @@ func (s *Session) check(ctx context.Context, change plan.Change, guards []Guard)
 func (s *Session) apply(ctx context.Context, change plan.Change) result {
 	refund := func(brakes []Brake) {
 		for _, brake := range brakes {
-			brake.Refund(ctx)
+			brake.Refund(ctx, change)
 		}
 	}
 	for i, brake := range s.Brakes {

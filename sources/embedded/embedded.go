@@ -9,20 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/client-go/util/workqueue"
-
 	"github.com/epilog-k8s/epilog/shared/cluster"
 	"github.com/epilog-k8s/epilog/shared/dispatch"
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/fault"
-)
-
-const (
-	workers = 16
-
-	// A failed task is retried for about four minutes. After that it is the sweeps' business.
-	firstRetry = 250 * time.Millisecond
-	maxRetries = 10
 )
 
 // Cluster is where changes come from.
@@ -40,7 +30,7 @@ type Source struct {
 	Log        *slog.Logger
 
 	feeds []*cluster.Feed
-	queue workqueue.TypedRateLimitingInterface[dispatch.Task]
+	queue *dispatch.Queue
 	// missed asks for a sweep out of turn, because events were lost.
 	missed chan struct{}
 }
@@ -63,17 +53,14 @@ func (s *Source) Open(ctx context.Context) error {
 // Run works until ctx ends, whatever becomes of the cluster. Call Open first.
 func (s *Source) Run(ctx context.Context) {
 	s.missed = make(chan struct{}, 1)
-	s.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[dispatch.Task](firstRetry, s.SweepEvery))
+	s.queue = s.Dispatcher.NewQueue(s.Log)
 
 	var running sync.WaitGroup
 	for _, feed := range s.feeds {
 		running.Go(func() { s.follow(ctx, feed) })
 	}
-	for range workers {
-		running.Go(func() { s.work(ctx) })
-	}
+	running.Go(func() { s.queue.Run(ctx) })
 	s.ping(ctx)
-	s.queue.ShutDown()
 	running.Wait()
 }
 
@@ -83,36 +70,5 @@ func (s *Source) send(e *event.Event) {
 	if err != nil {
 		s.Log.Error("unusable event", "subject", e.Subject(), "error", err.Error())
 	}
-	s.schedule(tasks)
-}
-
-func (s *Source) schedule(tasks []dispatch.Due) {
-	for _, due := range tasks {
-		if wait := due.At.Sub(s.Dispatcher.Writer.Now()); wait <= s.Dispatcher.Horizon {
-			s.queue.AddAfter(due.Task, wait)
-		}
-	}
-}
-
-func (s *Source) work(ctx context.Context) {
-	for {
-		task, closed := s.queue.Get()
-		if closed || ctx.Err() != nil {
-			return
-		}
-		outcome := s.Dispatcher.Do(ctx, dispatch.Due{Task: task})
-		outcome.Log(s.Log, "")
-		s.schedule(outcome.Later)
-		switch {
-		case outcome.Retry == nil || s.queue.NumRequeues(task) >= maxRetries:
-			s.queue.Forget(task)
-		case outcome.Retry.RetryAfter > s.SweepEvery:
-			s.queue.Forget(task)
-		case outcome.Retry.RetryAfter > 0:
-			s.queue.AddAfter(task, outcome.Retry.RetryAfter)
-		default:
-			s.queue.AddRateLimited(task)
-		}
-		s.queue.Done(task)
-	}
+	s.queue.Add(tasks...)
 }

@@ -20,7 +20,7 @@ func (s *Source) ping(ctx context.Context) {
 		e := event.New(eventType, pingSource, time.Now())
 		outcome, _ := s.Dispatcher.Dispatch(ctx, &e) // a ping is always usable
 		outcome.Log(s.Log, e.ID())
-		s.schedule(outcome.Later)
+		s.queue.Add(outcome.Later...)
 
 		// Other handlers keep their schedule while one backs off for longer.
 		if outcome.Retry != nil {

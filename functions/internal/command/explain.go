@@ -60,6 +60,9 @@ find what would refuse them. Nothing is written.`,
 	}
 	command.Flags().StringArrayVarP(&e.files, "filename", "f", nil, "Read this `file` of saved JSON or YAML in place of a cluster; - is stdin; can be repeated")
 	o.attach(command, func() error {
+		if o.handlerNames == nil {
+			o.handlers = allHandlers(o.Policy) // asking jobrunner does not run it
+		}
 		o.Apply = false // a shell that has EPILOG_APPLY set must still be able to ask
 		return nil
 	})

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/epilog-k8s/epilog/handlers/jobrunner"
 	"github.com/epilog-k8s/epilog/handlers/orphanpod"
 	"github.com/epilog-k8s/epilog/handlers/orphanworkload"
 	"github.com/epilog-k8s/epilog/handlers/podfinalizer"
@@ -19,7 +20,9 @@ func defaultHandlers(p policy.Policy) []handler.Handler {
 	return []handler.Handler{podfinalizer.New(p), slicereplacer.New(p), workloadgc.New(p), orphanworkload.New(p), orphanpod.New(p)}
 }
 
-func allHandlers(p policy.Policy) []handler.Handler { return defaultHandlers(p) }
+func allHandlers(p policy.Policy) []handler.Handler {
+	return append(defaultHandlers(p), jobrunner.New(p))
+}
 
 func chooseHandlers(chosen []string, p policy.Policy) ([]handler.Handler, error) {
 	if chosen == nil {

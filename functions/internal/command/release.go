@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +32,9 @@ func newRelease(o *options) *cobra.Command {
 		Short: "Remove the finalizers that an uninstalled Kueue left behind",
 		Long: `List the finalizers that Kueue has left on pods, Workloads and, with -A, its
 cluster-scoped objects. With --apply, ask for confirmation and remove them.
-It refuses while Kueue's Deployment, leader or webhooks are still there.`,
+It refuses while Kueue's Deployment, leader or webhooks are still there.
+
+It also removes jobrunner's finalizer from the pods of Jobs that have ended or are gone.`,
 		Example: `  epilog release -A
   epilog release -A --apply`,
 		Args: cobra.NoArgs,
@@ -48,14 +51,18 @@ func (r *releaseCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := requireNoKueue(ctx, live); err != nil {
-		return err
-	}
-	live.Config.Handlers = []handler.Handler{leftover.New(live.Config.Writer.Scope)}
+	alive := requireNoKueue(ctx, live)
+	live.Config.Handlers = []handler.Handler{leftover.New(live.Config.Writer.Scope, alive == nil)}
 
 	var listed confirmed
 	preview := live.Config
 	preview.Writer.Store = nil
+	if alive != nil {
+		if !findsAnything(ctx, preview) {
+			return alive
+		}
+		fmt.Fprintf(r.Err, "epilog: only jobrunner's finalizers are listed; for Kueue's, %s\n", oneLine(alive))
+	}
 	tally, err := r.sweep(ctx, preview, listed.add)
 	if err != nil || tally.Planned == 0 {
 		return err
@@ -67,12 +74,19 @@ func (r *releaseCommand) run(ctx context.Context) error {
 	if err := r.confirm(tally.Planned, live.Client.Host()); err != nil {
 		return err
 	}
-	if err := requireNoKueue(ctx, live); err != nil { // the question may have stood for long
+	if err := requireNoKueue(ctx, live); err != nil && alive == nil { // the question may have stood for long
 		return err
 	}
 	live.Config.Writer.Brakes = append(live.Config.Writer.Brakes, &listed)
 	_, err = r.sweep(ctx, live.Config, func(plan.Finding) {})
 	return err
+}
+
+func findsAnything(ctx context.Context, preview dispatch.Config) bool {
+	var found atomic.Bool
+	preview.Report = func(plan.Finding) { found.Store(true) }
+	dispatch.New(preview).Sweep(ctx)
+	return found.Load()
 }
 
 func requireNoKueue(ctx context.Context, live settings.Live) error {
@@ -126,4 +140,4 @@ func (c *confirmed) Admit(_ context.Context, change plan.Change) *plan.Finding {
 	return nil
 }
 
-func (*confirmed) Refund(context.Context) {}
+func (*confirmed) Refund(context.Context, plan.Change) {}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -12,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
+	"github.com/epilog-k8s/epilog/handlers/jobrunner"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/policy"
 	"github.com/epilog-k8s/epilog/shared/report"
 	"github.com/epilog-k8s/epilog/sources/stored"
@@ -87,6 +90,8 @@ func (r *replayCommand) check() error {
 		return errors.New("pass either --live or --to, not both")
 	case r.Apply && !r.live:
 		return errors.New("--apply needs --live: changes are made only from live reads")
+	case !r.live && slices.Contains(handler.Names(r.handlers), jobrunner.Name):
+		return errors.New("jobrunner needs --live: a recording has none of the pods that it would have made")
 	case r.limit != nil && !r.live:
 		return errors.New("--max-changes needs --live")
 	case r.dumps != nil && (r.live || r.to != ""):

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -12,6 +14,8 @@ import (
 
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/functions/internal/telemetry"
+	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/sources/receiver"
 )
 
@@ -69,7 +73,9 @@ func (h *HTTP) Serve(ctx context.Context, front http.Handler, listening func(add
 
 // Serve hands the service's handlers the events that arrive.
 func (s *Service) Serve(ctx context.Context, h HTTP) error {
-	var sink receiver.Sink = s.Dispatcher()
+	dispatcher, stop := s.dispatcherWithTimers(ctx)
+	defer stop()
+	var sink receiver.Sink = dispatcher
 	if s.telemetry.Tracing {
 		sink = s.telemetry.Traced(sink)
 	}
@@ -82,4 +88,29 @@ func (s *Service) Serve(ctx context.Context, h HTTP) error {
 		front = telemetry.ContinueTraces(front)
 	}
 	return h.Serve(ctx, front, func(address slog.Attr) { s.Announce("listening", address) })
+}
+
+// jobHorizon covers a Job's longest default backoff, and more than the time between two pings.
+const jobHorizon = 15 * time.Minute
+
+// dispatcherWithTimers keeps Jobs' backoffs and deadlines for as long as the process
+// lives. One that is lost to a scale-down is set again, or found due, by the next ping.
+func (s *Service) dispatcherWithTimers(ctx context.Context) (d *dispatch.Dispatcher, stop func()) {
+	d = s.Dispatcher()
+	if !slices.ContainsFunc(d.Handlers, func(h handler.Handler) bool { return h.Describe().RunsJobs }) {
+		return d, func() {}
+	}
+	timers := d.NewQueue(s.Log)
+	d.Horizon, d.Wake = jobHorizon, func(due dispatch.Due) {
+		if d.RunsJobs(due.Task) {
+			timers.Add(due)
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { timers.Run(ctx) })
+	return d, func() {
+		cancel()
+		running.Wait()
+	}
 }

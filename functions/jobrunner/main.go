@@ -1,0 +1,9 @@
+// Command jobrunner is the jobrunner handler as a Knative function.
+package main
+
+import (
+	"github.com/epilog-k8s/epilog/functions/internal/service"
+	"github.com/epilog-k8s/epilog/handlers/jobrunner"
+)
+
+func main() { service.Main(jobrunner.New) }

@@ -1,0 +1,114 @@
+package jobrunner
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/plan"
+)
+
+const (
+	indexVariable = "JOB_COMPLETION_INDEX"
+	// noScheduler keeps a pod unscheduled until jobrunner binds it to its template's node.
+	noScheduler = "epilog.dev/jobrunner"
+
+	// Names are as long as Kubernetes' generated ones, and use the same letters, which spell no words.
+	maxPrefix    = 58
+	suffixLength = 5
+	alphabet     = "bcdfghjklmnpqrstvwxz2456789"
+
+	// A ledger that has stood for this long moves on to other names, in case its next one is taken by a stranger.
+	staleTickets = 30 * time.Second
+)
+
+func (s *pass) create(places []int) {
+	if len(places) == 0 {
+		return
+	}
+	if s.unknownField != "" {
+		s.plan.Doubt(s.head, plan.Because("UnknownField", "this release of epilog does not know %s, and would drop it from the pods", s.unknownField))
+		return
+	}
+	if s.now.Sub(s.ledger.Written) > staleTickets {
+		s.ledger.NextTicket += maxPerPass
+	}
+	for i, index := range places {
+		pod := s.newPod(index, s.ledger.NextTicket+uint64(i))
+		s.creates = append(s.creates, plan.Change{
+			Action: plan.Create, Target: s.head, Pod: pod, Why: plan.Because("PodNeeded", "pod %s", pod.Name),
+			Done:    []plan.Announcement{s.announce(false, "SuccessfulCreate", "Created pod: %s", pod.Name)},
+			Refused: new(s.announce(true, "FailedCreate", "")),
+		})
+	}
+}
+
+func (s *pass) newPod(index int, ticket uint64) *corev1.Pod {
+	template := s.job.Spec.Template.DeepCopy()
+	pod := &corev1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
+		Namespace: s.job.Namespace, GenerateName: s.job.Name + "-",
+		Labels:          map[string]string{},
+		Annotations:     map[string]string{},
+		Finalizers:      append(template.Finalizers, batch.RunnerFinalizer),
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(s.job, batchv1.SchemeGroupVersion.WithKind("Job"))},
+	}}
+	maps.Copy(pod.Labels, template.Labels)
+	maps.Copy(pod.Annotations, template.Annotations)
+	pod.Labels[TrackedLabel] = labelFor(s.job.Name)
+	pod.Annotations[ticketAnnotation] = strconv.FormatUint(ticket, 10)
+	pod.Annotations[generationAnnotation] = strconv.FormatInt(s.job.Generation, 10)
+	// A template that was copied from one of our pods must not pass on its state.
+	for _, ours := range []string{nodeAnnotation, stoppedAnnotation, failuresAnnotation, ignoredAnnotation} {
+		delete(pod.Annotations, ours)
+	}
+
+	if node := pod.Spec.NodeName; node != "" {
+		pod.Annotations[nodeAnnotation], pod.Spec.NodeName, pod.Spec.SchedulerName = node, "", noScheduler
+	} else {
+		pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: Gate})
+	}
+	if index != noIndex {
+		s.giveIndex(pod, index)
+	}
+	pod.Name = pod.GenerateName[:min(len(pod.GenerateName), maxPrefix)] + suffix(ticket)
+	return pod
+}
+
+func (s *pass) giveIndex(pod *corev1.Pod, index int) {
+	text := strconv.Itoa(index)
+	name := s.job.Name[:min(len(s.job.Name), maxPrefix-len(text)-2)]
+	pod.GenerateName, pod.Spec.Hostname = name+"-"+text+"-", s.job.Name+"-"+text
+	pod.Labels[batch.IndexAnnotation], pod.Annotations[batch.IndexAnnotation] = text, text
+
+	variable := corev1.EnvVar{Name: indexVariable, ValueFrom: &corev1.EnvVarSource{
+		FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + batch.IndexAnnotation + "']"},
+	}}
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i, c := range containers {
+			if !slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == indexVariable }) {
+				containers[i].Env = append(c.Env, variable)
+			}
+		}
+	}
+
+	if counted, ignored := s.nextCounts(index); s.perIndex() {
+		if pod.Annotations[failuresAnnotation] = strconv.Itoa(counted); ignored > 0 {
+			pod.Annotations[ignoredAnnotation] = strconv.Itoa(ignored)
+		}
+	}
+}
+
+// suffix gives each of 14 million tickets in a row another name.
+func suffix(ticket uint64) string {
+	letters := make([]byte, suffixLength)
+	for i := range letters {
+		letters[i], ticket = alphabet[ticket%uint64(len(alphabet))], ticket/uint64(len(alphabet))
+	}
+	return string(letters)
+}

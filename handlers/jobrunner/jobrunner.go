@@ -1,0 +1,158 @@
+// Package jobrunner runs the Jobs whose spec.managedBy is epilog.dev/jobrunner, with no leader and no memory.
+//
+// Each decision reads the Job and then its pods, and rests on three rules:
+//
+//   - A pod is created behind a scheduling gate. Only a write to the Job, guarded by the
+//     version that was read, admits it. So a late or doubled create never runs.
+//   - An outcome is written to the Job before the pod's finalizer is removed, and
+//     becomes a count only after the finalizer was seen gone. So each counts once.
+//   - Every write to a pod is pinned to the version that was read. So of starting
+//     and discarding it, or of stopping it and its finishing, only one can win.
+package jobrunner
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/policy"
+	"github.com/epilog-k8s/epilog/shared/view"
+)
+
+// Name is the handler's name everywhere.
+const Name = "jobrunner"
+
+// TrackedLabel is on a pod, with its Job's name, until it has ended and is released.
+// So a Job's history is in no listing.
+const TrackedLabel = "epilog.dev/job"
+
+// takeOverAfter is how long whoever wrote to a Job is given to act on what it wrote.
+const takeOverAfter = 2 * time.Second
+
+var trackedPods = &view.Index{
+	Kind:      object.PodKind,
+	Key:       func(obj object.Object) string { return obj.Header().Labels[TrackedLabel] },
+	Selectors: func(value string) []string { return []string{TrackedLabel + "=" + value} },
+}
+
+// labelFor shortens the few names, of Jobs with a manual selector, that are too long for a label.
+func labelFor(jobName string) string {
+	if len(validation.IsValidLabelValue(jobName)) == 0 {
+		return jobName
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(jobName)))
+}
+
+type runner struct{}
+
+// New returns the handler.
+func New(policy.Policy) handler.Handler { return runner{} }
+
+func (runner) Describe() handler.Description {
+	return handler.Description{
+		Name: Name, RunsJobs: true,
+		Watches: []handler.Watch{{Kind: object.JobKind}, {Kind: object.PodKind, Selector: TrackedLabel}},
+		Sweeps:  []schema.GroupKind{object.PodKind, object.JobKind},
+	}
+}
+
+func (runner) Notice(how handler.Sighting, obj object.Object) (handler.Cue, bool) {
+	switch obj := obj.(type) {
+	case *object.Job:
+		return noticeJob(how, obj)
+	case *object.Pod:
+		return noticePod(how, obj)
+	default:
+		return handler.Cue{}, false
+	}
+}
+
+func noticeJob(how handler.Sighting, job *object.Job) (handler.Cue, bool) {
+	cue := handler.Cue{Subject: job.Ref()}
+	if job.Spec.ManagedBy != object.JobRunner {
+		return cue, how == handler.Deleted && job.UID == "" // only its name is known
+	}
+	l, kept := readLedger(&job.Head)
+	if how == handler.Deleted || job.Deleting() || job.Ended() {
+		return cue, !job.Ended() || job.Deleting()
+	}
+	if how != handler.Updated || !kept || l.Generation != job.Generation {
+		return cue, true
+	}
+	// This is our own write coming back. It matters only if the writer dies before it has acted on it.
+	cue.NotBefore = l.Written.Add(takeOverAfter)
+	return cue, true
+}
+
+func noticePod(how handler.Sighting, pod *object.Pod) (handler.Cue, bool) {
+	name, tracked := pod.Labels[TrackedLabel]
+	if !tracked {
+		return handler.Cue{Subject: pod.Ref()}, pod.Holds(batch.RunnerFinalizer) && how != handler.Deleted
+	}
+	controller := pod.Controller()
+	if controller != nil {
+		name = controller.Name
+	}
+	cue := handler.Cue{Subject: object.Ref{Kind: object.JobKind, Namespace: pod.Namespace, Name: name}}
+	// A pod that is being scheduled or set up changes nothing for its Job.
+	starting := how != handler.Listed && how != handler.Deleted && pod.Status.Phase == "Pending" && restarts(pod) == 0
+	if starting && controller != nil && !pod.Deleting() {
+		cue.NotBefore = pod.Created.Add(takeOverAfter + time.Second)
+		return cue, how == handler.Added
+	}
+	// Leaving the selector looks like a deletion, and is our own release coming back.
+	return cue, how != handler.Deleted || pod.Deleting() || !pod.Terminal()
+}
+
+func (runner) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
+	if subject.Kind == object.PodKind {
+		return decideUnlabelled(ctx, v, subject)
+	}
+	// The Job first. If the guarded write to it then succeeds, the pods were read while it stood as it is.
+	job, err := readJob(ctx, v, subject)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	pods, err := view.Find[*object.Pod](ctx, v, trackedPods, subject.Namespace, labelFor(subject.Name))
+	if err != nil {
+		return plan.Plan{}, err
+	}
+
+	var p plan.Plan
+	ours := func(pod *object.Pod) bool {
+		return job != nil && pod.Controller() != nil && pod.Controller().UID == job.UID
+	}
+	if strangers := slices.DeleteFunc(slices.Clone(pods), ours); len(strangers) > 0 {
+		if err := releaseOrphans(ctx, v, strangers, &p); err != nil {
+			return p, err
+		}
+	}
+	pods = slices.DeleteFunc(pods, func(pod *object.Pod) bool { return !ours(pod) })
+	switch {
+	case job == nil || job.Whole == nil:
+	case job.Deleting() || job.Ended():
+		abandon(pods, &p)
+	default:
+		return p, run(job, pods, now, &p)
+	}
+	return p, nil
+}
+
+// readJob returns nil if there is no such Job.
+func readJob(ctx context.Context, v view.View, ref object.Ref) (*object.Job, error) {
+	job, err := view.Get[*object.Job](ctx, v, ref)
+	if fault.Is(err, fault.Gone) {
+		return nil, nil
+	}
+	return job, err
+}

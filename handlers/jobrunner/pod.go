@@ -1,0 +1,107 @@
+package jobrunner
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+)
+
+// Gate keeps a pod from running until its Job has admitted it.
+const Gate = "epilog.dev/admission"
+
+// Annotations on pods.
+const (
+	ticketAnnotation     = "epilog.dev/ticket"
+	generationAnnotation = "epilog.dev/job-generation"
+	// nodeAnnotation holds back a template's nodeName, which cannot be combined with a gate.
+	nodeAnnotation = "epilog.dev/node"
+	// stoppedAnnotation marks a pod whose outcome no longer counts.
+	stoppedAnnotation = "epilog.dev/stopped"
+
+	failuresAnnotation = "batch.kubernetes.io/job-index-failure-count"
+	ignoredAnnotation  = "batch.kubernetes.io/job-index-ignored-failure-count"
+)
+
+const noIndex = -1
+
+var untracked = map[string]*string{TrackedLabel: nil}
+
+func held(pod *object.Pod) bool    { return pod.Holds(batch.RunnerFinalizer) }
+func stopped(pod *object.Pod) bool { return pod.Annotations[stoppedAnnotation] != "" }
+func active(pod *object.Pod) bool  { return !pod.Terminal() && !pod.Deleting() }
+func ready(pod *object.Pod) bool   { return pod.Status.Conditions.Is(string(corev1.PodReady)) }
+
+func succeeded(pod *object.Pod) bool   { return pod.Status.Phase == corev1.PodSucceeded }
+func terminating(pod *object.Pod) bool { return !pod.Terminal() && pod.Deleting() }
+
+// gated reports whether the pod cannot have run yet.
+func gated(pod *object.Pod) bool {
+	return slices.Contains(pod.Spec.Gates, corev1.PodSchedulingGate{Name: Gate}) || pod.Annotations[nodeAnnotation] != "" && !pod.Bound()
+}
+
+func number(pod *object.Pod, annotation string, otherwise int) int {
+	if n, err := strconv.Atoi(pod.Annotations[annotation]); err == nil && n >= 0 {
+		return n
+	}
+	return otherwise
+}
+
+func containers(pod *object.Pod) []object.Container {
+	return slices.Concat(pod.Status.Containers, pod.Status.InitContainers)
+}
+
+func restarts(pod *object.Pod) (sum int) {
+	for _, c := range containers(pod) {
+		sum += int(c.Restarts)
+	}
+	return sum
+}
+
+// finishedAt takes the best that the pod can say, never the clock, so that all replicas agree.
+func finishedAt(pod *object.Pod) time.Time {
+	running := func(c object.Container) bool { return c.State.Exit == nil || c.State.Exit.At.IsZero() }
+	if len(pod.Status.Containers) > 0 && !slices.ContainsFunc(pod.Status.Containers, running) {
+		all := slices.DeleteFunc(containers(pod), running)
+		return slices.MaxFunc(all, func(a, b object.Container) int { return a.State.Exit.At.Compare(b.State.Exit.At) }).State.Exit.At
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == string(corev1.PodReady) && c.Status == string(corev1.ConditionFalse) && !c.Since.IsZero() {
+			return c.Since
+		}
+	}
+	if pod.Deleting() {
+		return pod.Deleted.Add(-time.Duration(pod.GraceSeconds) * time.Second)
+	}
+	return pod.Created
+}
+
+func start(pod *object.Pod) plan.Change {
+	return plan.Change{
+		Action: plan.Start, Target: pod, Why: plan.Because("Admitted", "its Job has a place for it"),
+		Edit: &plan.PodEdit{Ungate: Gate, Node: pod.Annotations[nodeAnnotation]},
+	}
+}
+
+// release keeps tracking a pod that is still terminating, because it may still take up a place.
+func release(pod *object.Pod, why plan.Why) plan.Change {
+	change := plan.Change{Action: plan.Release, Target: pod, Finalizer: batch.RunnerFinalizer, Why: why, Edit: &plan.PodEdit{}}
+	if pod.Terminal() {
+		change.Edit.Labels = untracked
+	}
+	return change
+}
+
+// stop marks and releases the pod in one write, and then deletes it. Whoever finds the mark finishes the job.
+func stop(pod *object.Pod, why plan.Why) plan.Change {
+	change := plan.Change{Action: plan.Stop, Target: pod, Finalizer: batch.RunnerFinalizer, Why: why}
+	if !stopped(pod) || held(pod) {
+		change.Edit = &plan.PodEdit{Annotations: map[string]*string{stoppedAnnotation: new("true")}}
+	}
+	return change
+}

@@ -1,0 +1,72 @@
+package dispatch
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+)
+
+const (
+	queueWorkers = 16
+
+	// A failed task is retried for about four minutes. After that it is the sweeps' business.
+	firstRetry = 250 * time.Millisecond
+	lastRetry  = time.Minute
+	maxRetries = 10
+)
+
+// Queue does tasks when they fall due, and retries those that fail. It holds
+// names only, and nothing that a sweep would not find again if it were lost.
+type Queue struct {
+	dispatcher *Dispatcher
+	log        *slog.Logger
+	tasks      workqueue.TypedRateLimitingInterface[Task]
+}
+
+// NewQueue returns a queue for work within the dispatcher's horizon.
+func (d *Dispatcher) NewQueue(log *slog.Logger) *Queue {
+	return &Queue{d, log, workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[Task](firstRetry, lastRetry))}
+}
+
+// Add never blocks.
+func (q *Queue) Add(tasks ...Due) {
+	for _, due := range tasks {
+		if wait := due.At.Sub(q.dispatcher.Writer.Now()); wait <= q.dispatcher.Horizon {
+			q.tasks.AddAfter(due.Task, wait)
+		}
+	}
+}
+
+// Run works until ctx ends.
+func (q *Queue) Run(ctx context.Context) {
+	defer context.AfterFunc(ctx, q.tasks.ShutDown)()
+	var workers sync.WaitGroup
+	for range queueWorkers {
+		workers.Go(func() { q.work(ctx) })
+	}
+	workers.Wait()
+}
+
+func (q *Queue) work(ctx context.Context) {
+	for {
+		task, closed := q.tasks.Get()
+		if closed || ctx.Err() != nil {
+			return
+		}
+		outcome := q.dispatcher.Do(ctx, Due{Task: task})
+		outcome.Log(q.log, "")
+		q.Add(outcome.Later...)
+		switch {
+		case outcome.Retry == nil || q.tasks.NumRequeues(task) >= maxRetries || outcome.Retry.RetryAfter > q.dispatcher.Horizon:
+			q.tasks.Forget(task)
+		case outcome.Retry.RetryAfter > 0:
+			q.tasks.AddAfter(task, outcome.Retry.RetryAfter)
+		default:
+			q.tasks.AddRateLimited(task)
+		}
+		q.tasks.Done(task)
+	}
+}
