@@ -31,6 +31,8 @@ var measurements = []measurement{
 	{"memory", measureMemory},
 	{"collect", measureCollect},
 	{"replay", measureReplay},
+	{"jobs", measureJobs},
+	{"jobsize", measureJobSize},
 }
 
 func main() {

@@ -31,13 +31,14 @@ type figure struct {
 type unit string
 
 const (
-	count     unit = "%.0f"
-	each      unit = "%.2f each"
-	times     unit = "%.2fx"
-	perSecond unit = "%.0f/s"
-	seconds   unit = "%.2f s"
-	millis    unit = "%.1f ms"
-	mebibytes unit = "%.1f MiB"
+	count         unit = "%.0f"
+	each          unit = "%.2f each"
+	times         unit = "%.2fx"
+	perSecond     unit = "%.0f/s"
+	finePerSecond unit = "%.1f/s"
+	seconds       unit = "%.2f s"
+	millis        unit = "%.1f ms"
+	mebibytes     unit = "%.1f MiB"
 )
 
 // target is a limit on a figure, in the figure's unit.

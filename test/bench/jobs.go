@@ -1,0 +1,176 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/test/controlplane"
+	"github.com/epilog-k8s/epilog/test/fixture"
+	"github.com/epilog-k8s/epilog/test/stage"
+)
+
+// shippedFor is how long the built-in controller is watched under its shipped limits, at which some work takes minutes.
+const shippedFor = 10 * time.Second
+
+// jobLoad is some Jobs whose pods succeed as soon as they may run.
+type jobLoad struct {
+	what                    string
+	jobs, pods, parallelism int
+	indexed                 bool
+	ratio                   target
+}
+
+// jobController starts one of the contenders. A zero limit lets it finish.
+type jobController struct {
+	name      string
+	managedBy *string
+	limit     time.Duration
+	start     func(context.Context, *lab, site) (stop func(), err error)
+}
+
+func builtIn(flags ...string) func(context.Context, *lab, site) (func(), error) {
+	return func(ctx context.Context, _ *lab, s site) (func(), error) {
+		process, err := s.StartControllerManager(ctx, append(flags, "--controllers=job")...)
+		return func() { _ = process.Stop() }, err
+	}
+}
+
+var (
+	jobrunner = jobController{"jobrunner", new(object.JobRunner), 0, func(ctx context.Context, l *lab, s site) (func(), error) {
+		epilog, err := l.start(l.epilog(ctx, s.Kubeconfig, "run", "-A", "--apply", "--handlers", "jobrunner"))
+		if err != nil {
+			return nil, err
+		}
+		_, err = epilog.await(ctx, regexp.MustCompile("watching"), 1)
+		return epilog.stop, err
+	}}
+	lifted  = jobController{"built-in, limits lifted", nil, 0, builtIn("--kube-api-qps=10000", "--kube-api-burst=10000")}
+	shipped = jobController{"built-in as shipped, first 10 s", nil, shippedFor, builtIn()}
+)
+
+// measureJobs runs each load under each controller in turn, on one control plane.
+func measureJobs(ctx context.Context, l *lab) error {
+	for _, load := range []jobLoad{
+		{"one at a time", 1, 15, 1, false, atLeast(10)},
+		{"Indexed, parallelism 20", 1, 300, 20, true, atLeast(2)},
+		{"Indexed, parallelism 100", 1, 1000, 100, true, atLeast(1)},
+		{"one-pod Jobs", 300, 1, 1, false, noTarget},
+		{"all at once", 1, 3000, 3000, false, noTarget},
+	} {
+		err := l.onFreshCluster(ctx, func(s site) error {
+			load = load.scaled(l)
+			what := sprintf("%d pods, %s: ", load.jobs*load.pods, load.what)
+			var rates []float64
+			for _, c := range []jobController{jobrunner, lifted, shipped} {
+				rate, _, err := c.run(ctx, l, s, load)
+				if err != nil {
+					return fmt.Errorf("%s%s: %w", what, c.name, err)
+				}
+				rates = append(rates, rate)
+				l.record(what+c.name, figure{rate, finePerSecond}, noTarget)
+			}
+			l.record(what+"jobrunner to limits lifted", figure{rates[0] / rates[1], times}, load.ratio)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// measureJobSize counts jobrunner's requests as the Job grows.
+func measureJobSize(ctx context.Context, l *lab) error {
+	return l.onFreshCluster(ctx, func(s site) error {
+		for _, pods := range []int{1_000, 10_000} {
+			load := jobLoad{jobs: 1, pods: pods, parallelism: 100, indexed: true}.scaled(l)
+			_, requests, err := jobrunner.run(ctx, l, s, load)
+			if err != nil {
+				return err
+			}
+			l.record(sprintf("jobrunner, %d pods, parallelism 100: requests for a pod", load.pods), figure{requests, each}, noTarget)
+		}
+		return nil
+	})
+}
+
+func (load jobLoad) scaled(l *lab) jobLoad {
+	load.jobs, load.pods = l.scaled(load.jobs), l.scaled(load.pods)
+	return load
+}
+
+// run returns pods a second, from creating the Jobs until all are Complete, and the controller's requests for each pod.
+func (c jobController) run(ctx context.Context, l *lab, s site, load jobLoad) (rate, requests float64, err error) {
+	l.progress("%s: %d pods", c.name, load.jobs*load.pods)
+	stop, err := c.start(ctx, l, s)
+	if err != nil {
+		return 0, 0, err
+	}
+	defer stop()
+	// A first Job shows that the controller is up, and is not timed.
+	if _, _, err := c.time(ctx, s, jobLoad{jobs: 1, pods: 1, parallelism: 1}); err != nil {
+		return 0, 0, err
+	}
+	before, err := s.objectRequests(ctx)
+	if err != nil {
+		return 0, 0, err
+	}
+	runs, took, err := c.time(ctx, s, load)
+	after, countErr := s.objectRequests(ctx)
+	const kubeletsRequests = 2
+	return float64(runs.Pods) / took.Seconds(), float64(after-before)/float64(runs.Pods) - kubeletsRequests, errors.Join(err, countErr)
+}
+
+func (c jobController) time(ctx context.Context, s site, load jobLoad) (runs controlplane.Runs, took time.Duration, err error) {
+	namespace, err := stage.New(ctx, s.Cluster.Client, "jobs-"+rand.String(6))
+	if err != nil {
+		return runs, 0, err
+	}
+	kubelet, err := s.StartInstantKubelet(ctx, namespace.Namespace)
+	if err != nil {
+		return runs, 0, err
+	}
+	watching, cancel := context.WithTimeout(ctx, cmp.Or(c.limit, 20*time.Minute))
+	defer cancel()
+	changes, err := s.Clientset.BatchV1().Jobs(namespace.Namespace).Watch(watching, metav1.ListOptions{})
+	if err != nil {
+		return kubelet.Stop(), 0, err
+	}
+
+	began, created := time.Now(), make(chan error, 1)
+	go func() {
+		created <- namespace.CreateMany(ctx, load.jobs, func(i int) []fixture.Builder { return c.job(i, load) })
+	}()
+	complete := map[string]bool{}
+	for change := range changes.ResultChan() {
+		if job, ok := change.Object.(*batchv1.Job); ok && job.Status.CompletionTime != nil {
+			if complete[job.Name] = true; len(complete) == load.jobs {
+				break
+			}
+		}
+	}
+	took, runs = time.Since(began), kubelet.Stop()
+	if err = <-created; err == nil && c.limit == 0 && (len(complete) < load.jobs || runs.Pods != load.jobs*load.pods) {
+		err = fmt.Errorf("%d Jobs completed, with %d pods", len(complete), runs.Pods)
+	}
+	return runs, took, err
+}
+
+func (c jobController) job(i int, load jobLoad) []fixture.Builder {
+	b := fixture.Job(fmt.Sprint("job-", i))
+	spec := &b.Job.Spec
+	spec.ManagedBy, spec.Completions, spec.Parallelism = c.managedBy, new(int32(load.pods)), new(int32(load.parallelism))
+	if load.indexed {
+		spec.CompletionMode = new(batchv1.IndexedCompletion)
+	}
+	return []fixture.Builder{b}
+}
