@@ -1,0 +1,355 @@
+package jobrunner
+
+import (
+	"context"
+	"flag"
+	"iter"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/view"
+	"github.com/epilog-k8s/epilog/shared/writer"
+)
+
+var (
+	seeds     = flag.Uint64("seeds", 300, "how many histories to simulate")
+	firstSeed = flag.Uint64("first-seed", 0, "the seed of the first history")
+)
+
+const (
+	replicas    = 3
+	stormySteps = 1000
+	calmSteps   = 20_000
+	ignoredCode = 42
+)
+
+func TestSimulation(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		if violations := simulate(t.Context(), seed, without{}); len(violations) > 0 {
+			t.Fatalf("-first-seed=%d -seeds=1: %s", seed, violations[0])
+		}
+	}
+}
+
+func TestSimulationFailsWithoutASafeguard(t *testing.T) {
+	for _, tt := range []struct {
+		name    string
+		without without
+		want    string
+	}{
+		{"a late create reruns an index if the gate is ignored", without{gate: true}, "rerun"},
+		{"a late create exceeds parallelism if the gate is ignored", without{gate: true}, "over parallelism"},
+		{"a stale status undoes a count if the Job's version is ignored", without{jobGuard: true}, "wrong count"},
+		{"a stop overtakes an outcome if pod pins are ignored", without{podPins: true}, "lost count"},
+		{"a released pod is seen held if pods are read first", without{readOrder: true}, "counted twice"},
+		{"a release overtakes its record if stages are ignored", without{stages: true}, "lost count"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			for seed := range uint64(2000) {
+				if violations := simulate(t.Context(), seed, tt.without); len(violations) > 0 && strings.HasPrefix(violations[0], tt.want) {
+					t.Logf("seed %d: %s", seed, violations[0])
+					return
+				}
+			}
+			t.Errorf("no history shows %q", tt.want)
+		})
+	}
+}
+
+func TestSimulationIsDeterministic(t *testing.T) {
+	for seed := range uint64(10) {
+		first, second := newSimulation(seed, without{}), newSimulation(seed, without{})
+		first.run(t.Context())
+		second.run(t.Context())
+		assert.Equal(t, first.job, second.job, "seed %d", seed)
+	}
+}
+
+// simulation interleaves replicas and the world one request at a time, in an order that only the seed decides.
+type simulation struct {
+	*cluster
+	random   *rand.Rand
+	replicas [replicas]replica
+	stormy   bool
+}
+
+// replica runs its current decision as a coroutine, which pauses before each request.
+type replica struct {
+	cues    []handler.Cue
+	resume  func() (struct{}, bool)
+	stop    func()
+	pause   func(struct{}) bool
+	stalled int
+}
+
+func simulate(ctx context.Context, seed uint64, w without) []string {
+	s := newSimulation(seed, w)
+	s.run(ctx)
+	return s.audit.violations
+}
+
+func newSimulation(seed uint64, w without) *simulation {
+	s := &simulation{random: rand.New(rand.NewPCG(seed, 0)), stormy: true}
+	s.cluster = newCluster(newJob(1+s.random.Int32N(4), 2+s.random.Int32N(7), s.vary))
+	s.without = w
+	return s
+}
+
+func (s *simulation) oneIn(n int) bool { return s.random.IntN(n) == 0 }
+
+func (s *simulation) vary(job *batchv1.Job) {
+	spec := &job.Spec
+	job.Annotations = map[string]string{initialAnnotation: "1s", maxAnnotation: "4s"}
+	switch {
+	case s.oneIn(2):
+		if asIndexed(job); s.oneIn(2) {
+			spec.BackoffLimitPerIndex = new(s.random.Int32N(3))
+		}
+	case s.oneIn(5):
+		spec.Completions = nil
+	}
+	if s.oneIn(2) {
+		if spec.PodReplacementPolicy = new(batchv1.Failed); s.oneIn(2) {
+			spec.PodFailurePolicy = onExit(batchv1.PodFailurePolicyActionIgnore, ignoredCode)
+		}
+	}
+	if s.oneIn(4) {
+		spec.BackoffLimit = new(s.random.Int32N(4))
+	}
+	if s.oneIn(8) {
+		spec.Template.Spec.NodeName = "node"
+	}
+}
+
+func onExit(action batchv1.PodFailurePolicyAction, code int32) *batchv1.PodFailurePolicy {
+	return &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{Action: action, OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{
+		Operator: batchv1.PodFailurePolicyOnExitCodesOpIn, Values: []int32{code},
+	}}}}
+}
+
+// run follows the storm with a single ping. From there on, events and timers alone must end the Job.
+func (s *simulation) run(ctx context.Context) {
+	defer func() {
+		for i := range s.replicas {
+			s.replicas[i].crash()
+		}
+	}()
+	for i := 0; i < stormySteps && !s.settled() && len(s.audit.violations) == 0; i++ {
+		s.step(ctx)
+		s.disturb()
+	}
+	s.stormy = false
+	if ptr.Deref(s.job.Spec.Suspend, false) {
+		s.toggleSuspension()
+	}
+	s.ping()
+	for i := 0; !s.settled() && len(s.audit.violations) == 0; i++ {
+		if s.step(ctx); i == calmSteps {
+			s.audit.report("stuck: %d pods, status %s", len(s.pods), s.job.Status.String())
+		}
+	}
+}
+
+func (s *simulation) settled() bool {
+	for _, pod := range s.pods {
+		if len(pod.Finalizers) > 0 || gated(object.FromPod(pod)) {
+			return false
+		}
+	}
+	return ended(s.job) && !slices.ContainsFunc(s.replicas[:], func(r replica) bool { return r.resume != nil })
+}
+
+func (s *simulation) step(ctx context.Context) {
+	s.now = s.now.Add(100 * time.Millisecond)
+	switch n := s.random.IntN(10); {
+	case n < 2:
+		s.advancePod()
+	case n < 4:
+		s.deliver()
+	default:
+		s.advance(ctx, s.anyReplica())
+	}
+}
+
+func (s *simulation) anyReplica() *replica { return &s.replicas[s.random.IntN(replicas)] }
+
+// disturb is the faults, and what users do to a Job.
+func (s *simulation) disturb() {
+	switch n := s.random.IntN(400); {
+	case n < 4:
+		s.anyReplica().crash()
+	case n < 14:
+		s.anyReplica().stalled = s.random.IntN(1 << s.random.IntN(9))
+	case n < 18:
+		s.ping()
+	case n < 20:
+		s.editSpec(func(job *batchv1.Job) { job.Spec.Parallelism = new(1 + s.random.Int32N(4)) })
+	case n < 21, n < 28 && ptr.Deref(s.job.Spec.Suspend, false):
+		s.toggleSuspension()
+	case n >= 396 && len(s.pods) > 0:
+		s.deletePod(s.names()[s.random.IntN(len(s.pods))])
+	}
+}
+
+func (s *simulation) toggleSuspension() {
+	s.editSpec(func(job *batchv1.Job) {
+		if job.Spec.Suspend = new(!ptr.Deref(job.Spec.Suspend, false)); *job.Spec.Suspend && !ended(job) && s.oneIn(2) {
+			job.Status.StartTime = nil // as Kueue does
+		}
+	})
+}
+
+// advancePod is the scheduler, the kubelet and the pod collector.
+func (s *simulation) advancePod() {
+	if len(s.pods) == 0 {
+		return
+	}
+	pod := object.FromPod(s.pods[s.names()[s.random.IntN(len(s.pods))]])
+	switch {
+	case pod.Terminal():
+		if !pod.Deleting() && s.oneIn(2) {
+			s.deletePod(pod.Name)
+		}
+	case pod.Deleting() && pod.Status.Phase == corev1.PodPending:
+		s.endPod(pod.Name, 137)
+	case gated(pod):
+	case pod.Status.Phase == corev1.PodPending:
+		s.changePod(pod.Name, func(pod *corev1.Pod) { pod.Spec.NodeName, pod.Status.Phase = "node", corev1.PodRunning })
+	case s.oneIn(2):
+		s.endPod(pod.Name, []int32{0, 0, 0, 0, 1, ignoredCode}[s.random.IntN(6)])
+	}
+}
+
+func (s *simulation) ping() {
+	r := s.anyReplica()
+	r.notice(event{handler.Listed, s.head})
+	for _, name := range s.names() {
+		r.notice(event{handler.Listed, object.FromPod(s.pods[name])})
+	}
+}
+
+// deliver takes events in any order. In the storm it loses some, and leaves some to be delivered again.
+func (s *simulation) deliver() {
+	if len(s.events) == 0 {
+		return
+	}
+	i := s.random.IntN(len(s.events))
+	if !s.stormy || !s.oneIn(5) {
+		s.anyReplica().notice(s.events[i])
+	}
+	if !s.stormy || !s.oneIn(5) {
+		s.events = slices.Delete(s.events, i, i+1)
+	}
+}
+
+func (r *replica) notice(e event) {
+	if cue, matters := (runner{}).Notice(e.how, e.obj); matters {
+		r.cues = append(r.cues, cue)
+	}
+}
+
+func (r *replica) crash() {
+	if r.stop != nil {
+		r.stop()
+	}
+	*r = replica{}
+}
+
+// advance lets the replica make one request.
+func (s *simulation) advance(ctx context.Context, r *replica) {
+	if r.stalled > 0 {
+		r.stalled--
+		return
+	}
+	if r.resume == nil {
+		due := func(cue handler.Cue) bool { return !cue.NotBefore.After(s.now) }
+		i := slices.IndexFunc(r.cues, due)
+		if i < 0 {
+			return
+		}
+		subject := r.cues[i].Subject
+		r.cues = slices.DeleteFunc(r.cues, func(cue handler.Cue) bool { return cue.Subject == subject && due(cue) })
+		r.resume, r.stop = iter.Pull(func(pause func(struct{}) bool) {
+			r.pause = pause
+			s.decide(ctx, r, subject)
+		})
+	}
+	s.beforeRequest = func() error {
+		if !r.pause(struct{}{}) {
+			return fault.New(fault.Unreachable, "the replica has crashed")
+		}
+		return nil
+	}
+	if _, unfinished := r.resume(); !unfinished {
+		r.resume, r.stop = nil, nil
+	}
+}
+
+// decide hands the writer one change at a time, so that it starts no goroutine, in any order that the stages allow.
+func (s *simulation) decide(ctx context.Context, r *replica, subject object.Ref) {
+	var v view.View = s.cluster
+	if s.without.readOrder {
+		pods, err := s.Find(ctx, trackedPods, subject.Namespace, subject.Name)
+		if err != nil {
+			return
+		}
+		v = listedEarly{v, pods}
+	}
+	p, err := runner{}.Decide(ctx, v, subject, s.now)
+	if err != nil {
+		if !fault.Is(err, fault.Unreachable) && !fault.Is(err, fault.Gone) {
+			s.audit.report("undecided: %v", err)
+		}
+		return
+	}
+	if s.without.stages {
+		p.Stages = [][]plan.Change{slices.Concat(p.Stages...)}
+	}
+	session, conflict := s.session(), false
+	for _, stage := range p.Stages {
+		applied := 0
+		for _, i := range s.random.Perm(len(stage)) {
+			for _, finding := range session.Apply(ctx, plan.Plan{Stages: [][]plan.Change{stage[i : i+1]}}) {
+				if finding.Cause() == fault.Unreachable {
+					return
+				}
+				if conflict = conflict || finding.Cause() == fault.Conflict; finding.State == plan.Applied {
+					applied++
+				}
+			}
+		}
+		if applied < len(stage) {
+			break
+		}
+	}
+	if p.Again || conflict {
+		r.cues = append(r.cues, handler.Cue{Subject: subject})
+	} else if !p.RecheckAt.IsZero() {
+		r.cues = append(r.cues, handler.Cue{Subject: subject, NotBefore: p.RecheckAt})
+	}
+}
+
+func (c *cluster) session() *writer.Session {
+	return writer.Writer{Store: c, Scope: object.Scope{All: true}, Now: func() time.Time { return c.now }}.Begin()
+}
+
+type listedEarly struct {
+	view.View
+	pods []object.Object
+}
+
+func (l listedEarly) Find(context.Context, *view.Index, string, string) ([]object.Object, error) {
+	return l.pods, nil
+}
