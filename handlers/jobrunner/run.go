@@ -117,7 +117,9 @@ func (s *pass) measure() {
 // assemble orders the plan: the guarded write, what it allows, and new pods in batches of 1, 2, 4 and so on.
 func (s *pass) assemble(before *batchv1.JobStatus) {
 	s.ledger.Generation = s.job.Generation
-	if s.ledger.String() != s.job.Annotations[ledgerAnnotation] || !equality.Semantic.DeepEqual(before, &s.job.Status) {
+	// A pod from a later spec shows that the Job was read too long ago. The write then fails, and stops the rest.
+	outdated := len(s.changes) > 0 && slices.ContainsFunc(s.pods, s.fromLaterSpec)
+	if outdated || s.ledger.String() != s.job.Annotations[ledgerAnnotation] || !equality.Semantic.DeepEqual(before, &s.job.Status) {
 		s.ledger.Written = s.now.UTC()
 		if s.job.Annotations == nil {
 			s.job.Annotations = map[string]string{}
@@ -145,6 +147,10 @@ func (s *pass) assemble(before *batchv1.JobStatus) {
 	if len(s.changes)+len(s.creates) > 0 {
 		s.plan.Recheck(s.now.Add(pollEvery)) // in case one is refused, as by a ResourceQuota
 	}
+}
+
+func (s *pass) fromLaterSpec(pod *object.Pod) bool {
+	return int64(number(pod, generationAnnotation, 0)) > s.job.Generation
 }
 
 // pollEvery is for what no event may announce.

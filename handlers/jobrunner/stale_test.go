@@ -1,0 +1,50 @@
+package jobrunner
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/view"
+)
+
+// A replica stalls between its two reads, and the later pods happen to add up to the earlier status.
+func TestAnOldSpecDoesNotJudgeNewerPods(t *testing.T) {
+	for _, tt := range []struct {
+		name string
+		// story returns the Job as the stalled replica read it.
+		story func(*testing.T, *cluster) object.Object
+	}{
+		{"the success of an index that was added since", func(t *testing.T, c *cluster) object.Object {
+			read := c.head
+			c.editSpec(func(job *batchv1.Job) { job.Spec.Parallelism, job.Spec.Completions = new(int32(2)), new(int32(2)) })
+			c.reconcile(t)
+			c.endPod(c.names()[1], 0)
+			return read
+		}},
+		{"a pod that was started after a resumption", func(t *testing.T, c *cluster) object.Object {
+			c.editSpec(func(job *batchv1.Job) { job.Spec.Suspend = new(true) })
+			require.NoError(t, c.UpdateJobStatus(t.Context(), c.plan(t).Stages[0][0].Job))
+			read := c.head
+			c.reconcile(t)
+			c.editSpec(func(job *batchv1.Job) { job.Spec.Suspend = new(false) })
+			c.reconcile(t)
+			return read
+		}},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			c := newCluster(newJob(1, 1, asIndexed))
+			c.reconcile(t)
+			read := tt.story(t, c)
+			version := c.version
+			p, err := runner{}.Decide(t.Context(), view.Knowing(c, read), train, c.now)
+			require.NoError(t, err)
+			c.session().Apply(t.Context(), p)
+			assert.Empty(t, c.audit.violations)
+			assert.Equal(t, version, c.version, "nothing is written")
+		})
+	}
+}
