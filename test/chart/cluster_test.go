@@ -20,8 +20,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/epilog-k8s/epilog/shared/brakes"
+	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/test/controlplane"
+	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
+	"github.com/epilog-k8s/epilog/test/stage"
 )
 
 func startCluster(t *testing.T, api controlplane.WorkloadAPI) *controlplane.Cluster {
@@ -128,6 +131,21 @@ func TestOnARealAPIServer(t *testing.T) {
 			work := leaveWork(t, cluster, mode+"-anywhere")
 			install(t, cluster, mode+"-all", "apply=true,retention=0s,minAge=0s,maxChangesPerHour=1000,mode="+mode).sweep(t)
 			work.requireDone(t)
+		})
+
+		t.Run(mode+" runs Jobs when asked to", func(t *testing.T) {
+			s, err := stage.New(t.Context(), cluster.Client, mode+"-jobs")
+			require.NoError(t, err)
+			job := fixture.Job("j")
+			job.Job.Spec.ManagedBy = new(object.JobRunner)
+			require.NoError(t, s.Create(t.Context(), job))
+			install(t, cluster, mode+"-runner", "apply=true,handlers={jobrunner},namespaces={"+s.Namespace+"},mode="+mode).sweep(t)
+			eventually(t, func(c *assert.CollectT) {
+				var pods corev1.PodList
+				require.NoError(c, cluster.Client.List(t.Context(), &pods, client.InNamespace(s.Namespace)))
+				require.Len(c, pods.Items, 1)
+				assert.Empty(c, pods.Items[0].Spec.SchedulingGates)
+			})
 		})
 
 		t.Run(mode+" keeps to its namespaces", func(t *testing.T) {
