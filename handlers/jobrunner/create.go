@@ -92,7 +92,7 @@ func (s *pass) giveIndex(pod *corev1.Pod, index int) {
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i, c := range containers {
 			if !slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == indexVariable }) {
-				containers[i].Env = append(c.Env, variable)
+				containers[i].Env = append(containers[i].Env, variable)
 			}
 		}
 	}

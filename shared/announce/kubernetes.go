@@ -33,6 +33,11 @@ func ToKubernetes(cluster EventPoster, log *slog.Logger) *Queue {
 			if len(announcements) == 0 {
 				announcements = []plan.Announcement{{On: f.Object.Header(), Why: plan.Because(f.Reason, "%s: %s", f.Action, f.Message)}}
 			}
+			// Any write of another kind makes the next consistent listing of pods wait for the
+			// API server's cache, up to 100 ms. Sent in bursts, a Job's Events cost it few such waits.
+			if len(f.Announce) > 0 {
+				time.Sleep(min(time.Until(f.Time.Truncate(time.Second).Add(time.Second)), time.Second))
+			}
 			var errs []error
 			for _, a := range announcements {
 				errs = append(errs, cluster.PostEvent(ctx, kubernetesEvent(f, a)))

@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	queueWorkers = 16
+	// Most of a task is waiting for a consistent listing, so there are more workers than writes in flight.
+	queueWorkers = 64
 
 	// A failed task is retried for about four minutes. After that it is the sweeps' business.
 	firstRetry = 250 * time.Millisecond

@@ -11,6 +11,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/test/controlplane"
@@ -57,15 +59,24 @@ var (
 	shipped = jobController{"built-in as shipped, first 10 s", nil, shippedFor, builtIn()}
 )
 
-// measureJobs runs each load under each controller in turn, on one control plane.
 func measureJobs(ctx context.Context, l *lab) error {
-	for _, load := range []jobLoad{
+	return race(ctx, l, []jobLoad{
 		{"one at a time", 1, 15, 1, false, atLeast(10)},
 		{"Indexed, parallelism 20", 1, 300, 20, true, atLeast(2)},
 		{"Indexed, parallelism 100", 1, 1000, 100, true, atLeast(1)},
+	})
+}
+
+func measureJobBursts(ctx context.Context, l *lab) error {
+	return race(ctx, l, []jobLoad{
 		{"one-pod Jobs", 300, 1, 1, false, noTarget},
 		{"all at once", 1, 3000, 3000, false, noTarget},
-	} {
+	})
+}
+
+// race runs each load under each controller in turn, on one control plane.
+func race(ctx context.Context, l *lab, loads []jobLoad) error {
+	for _, load := range loads {
 		err := l.onFreshCluster(ctx, func(s site) error {
 			load = load.scaled(l)
 			what := sprintf("%d pods, %s: ", load.jobs*load.pods, load.what)
@@ -141,7 +152,13 @@ func (c jobController) time(ctx context.Context, s site, load jobLoad) (runs con
 	}
 	watching, cancel := context.WithTimeout(ctx, cmp.Or(c.limit, 20*time.Minute))
 	defer cancel()
-	changes, err := s.Clientset.BatchV1().Jobs(namespace.Namespace).Watch(watching, metav1.ListOptions{})
+	jobs := s.Clientset.BatchV1().Jobs(namespace.Namespace)
+	none, err := jobs.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return kubelet.Stop(), 0, err
+	}
+	// A busy API server drops watches.
+	changes, err := watchtools.NewRetryWatcherWithContext(watching, none.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: jobs.Watch})
 	if err != nil {
 		return kubelet.Stop(), 0, err
 	}
@@ -159,7 +176,8 @@ func (c jobController) time(ctx context.Context, s site, load jobLoad) (runs con
 		}
 	}
 	took, runs = time.Since(began), kubelet.Stop()
-	if err = <-created; err == nil && c.limit == 0 && (len(complete) < load.jobs || runs.Pods != load.jobs*load.pods) {
+	// Only jobrunner is held to the exact count. The rate is of the pods that ran.
+	if err = <-created; err == nil && c.limit == 0 && (len(complete) < load.jobs || c.managedBy != nil && runs.Pods != load.jobs*load.pods) {
 		err = fmt.Errorf("%d Jobs completed, with %d pods", len(complete), runs.Pods)
 	}
 	return runs, took, err

@@ -32,6 +32,7 @@ var measurements = []measurement{
 	{"collect", measureCollect},
 	{"replay", measureReplay},
 	{"jobs", measureJobs},
+	{"jobbursts", measureJobBursts},
 	{"jobsize", measureJobSize},
 }
 
