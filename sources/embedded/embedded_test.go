@@ -41,11 +41,12 @@ func (*watched) SkipToNow(_ context.Context, feed *cluster.Feed) error {
 	return nil
 }
 
-func (w *watched) Watch(ctx context.Context, _ *cluster.Feed, notify func(cluster.Notification)) error {
+func (w *watched) Watch(ctx context.Context, feed *cluster.Feed, notify func(cluster.Notification)) error {
 	for {
 		select {
 		case b := <-w.changes:
 			head := fixture.Object(b).Header()
+			feed.Revision += "1"
 			notify(cluster.Notification{Type: watch.Modified, Object: fixture.JSON(b), APIVersion: head.APIVersion, Ref: head.Ref()})
 		case err := <-w.breaks:
 			return err
@@ -83,6 +84,13 @@ func TestWhenAWorkloadIsCollected(t *testing.T) {
 			w.breaks <- fault.New(fault.Unreachable, "restarting")
 			w.announce(expired)
 		}, 0, time.Second},
+		{"promptly, however often a working watch is dropped", func(w *watched) {
+			for range 10 {
+				w.announce(fixture.Workload("w"))
+				w.breaks <- nil
+			}
+			w.announce(expired)
+		}, 0, 2 * time.Second},
 		{"after the backoff, when the first try fails", func(w *watched) {
 			w.refusing.Store(true)
 			w.announce(expired)

@@ -26,9 +26,10 @@ var sightings = map[watch.EventType]handler.Sighting{
 func (s *Source) follow(ctx context.Context, feed *cluster.Feed) {
 	var reported fault.Cause
 	for delay := firstReconnect; ; delay = min(2*delay, lastReconnect) {
-		began := time.Now()
+		began, from := time.Now(), feed.Revision
 		err := s.watch(ctx, feed)
-		if time.Since(began) > lastReconnect {
+		// A busy API server drops watches that work. Backing off from those would delay the most when most is happening.
+		if time.Since(began) > lastReconnect || from != "" && feed.Revision != from {
 			delay, reported = firstReconnect, ""
 		}
 		cause := fault.CauseOf(err)
