@@ -100,23 +100,33 @@ func (g *group) withoutWorkload(minAge time.Duration) {
 	g.keep(anyPod, always("NoWorkload", "group %s has no Workload; its pods are released once all have ended and are deleted", g.name))
 }
 
-// releaseReplaced spares the last pod that says the group may end without
-// success. That pod keeps its turn: passing it on would release more than were replaced.
+// releaseReplaced spares a pod that says the group may end without success.
+// That pod keeps its turn: passing it on would release more than were replaced.
 func (g *group) releaseReplaced(replaced []*object.Pod) {
-	signals := count(g.staying(), func(pod *object.Pod) bool { return kueue.Held(pod) && kueue.Unretriable(pod) })
+	spared := newestUnretriable(g.staying())
 	for _, pod := range replaced {
 		if !g.open(pod) {
 			continue
 		}
 		g.settled.Insert(pod)
-		if kueue.Unretriable(pod) {
-			if signals--; signals == 0 {
-				g.plan.Wait(pod, plan.Because("LastUnretriable", "it is the last pod that tells Kueue not to retry group %s", g.name))
-				continue
-			}
+		if pod == spared {
+			g.plan.Wait(pod, plan.Because("LastUnretriable", "it is the newest pod that tells Kueue not to retry group %s", g.name))
+		} else {
+			g.plan.Add(release(pod, plan.Because("Replaced", "group %s has a replacement for it", g.name)))
 		}
-		g.plan.Add(release(pod, plan.Because("Replaced", "group %s has a replacement for it", g.name)))
 	}
+}
+
+// newestUnretriable goes by what never changes, so that replicas which read
+// the group at different times cannot each release the pod that the other spared.
+func newestUnretriable(pods []*object.Pod) *object.Pod {
+	var newest *object.Pod
+	for _, pod := range pods { // by name, which settles ties
+		if kueue.Held(pod) && kueue.Unretriable(pod) && (newest == nil || !pod.Created.Before(newest.Created)) {
+			newest = pod
+		}
+	}
+	return newest
 }
 
 // staying leaves out the pods that may be released without a replacement, so that nothing rests on them.

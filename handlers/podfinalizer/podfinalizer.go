@@ -2,8 +2,8 @@
 //
 // It wakes for Kueue's pods and their Workloads, reads a pod or its whole group
 // and then the Workload, and removes kueue.x-k8s.io/managed and nothing else.
-// Released pods still count against their replacements, so deciding twice
-// never releases more than deciding once.
+// Released pods still count against their replacements, so deciding again
+// afterwards releases nothing more.
 package podfinalizer
 
 import (

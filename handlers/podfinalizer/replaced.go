@@ -10,7 +10,7 @@ import (
 )
 
 // replacedByRole returns, for each pod set, as many inactive pods as the set has pods to spare.
-// It picks the same ones as Kueue, so the two together release no more than either alone.
+// It picks the same ones as Kueue, so from the same pods the two together release no more than either alone.
 func replacedByRole(pods []*object.Pod, podSets []object.PodSet, now time.Time) []*object.Pod {
 	var replaced []*object.Pod
 	for _, set := range podSets {
