@@ -1,6 +1,7 @@
 package orphanworkload_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -13,7 +14,9 @@ import (
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/policy"
+	"github.com/epilog-k8s/epilog/shared/view"
 	"github.com/epilog-k8s/epilog/test/fake"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
@@ -96,6 +99,44 @@ func TestWhatCannotBeReadIsNotGone(t *testing.T) {
 			cluster.Before = refuse
 			assert.Equal(t, []string{"unknown job-w: " + string(cause)}, cluster.Settle(t, subject))
 		}
+	}
+}
+
+// listedEarlier answers a listing of all pods from an earlier cluster, as a sweep's shared view may.
+type listedEarlier struct {
+	view.View
+	earlier view.View
+}
+
+func (l listedEarlier) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
+	if index.Kind == object.PodKind && !index.Steady && index.Selectors(key)[0] == "" {
+		return l.earlier.Find(ctx, index, namespace, key)
+	}
+	return l.View.Find(ctx, index, namespace, key)
+}
+
+func TestAListingFromBeforeTheOwnerWentProvesNothing(t *testing.T) {
+	member := func(name string) *fixture.PodBuilder { return fixture.Pod(name).Group("g", 1) }
+	for _, tc := range []struct {
+		name         string
+		workload     fixture.Builder
+		earlier, now objects
+		changes      bool
+		askAgain     bool
+	}{
+		{name: "the job started a pod and went", workload: workload(), earlier: objects{job()}, now: objects{itsPod()}},
+		{name: "the same, under a deleted Workload", workload: workload().Deleting(), earlier: objects{job()}, now: objects{itsPod()}},
+		{name: "the job started none", workload: workload(), earlier: objects{job()}, changes: true},
+		{name: "a group's last owner was replaced and went", workload: fixture.GroupWorkload("g", 1).OwnedBy(member("a")),
+			earlier: objects{member("a").Failed()}, now: objects{member("b").Gated()}, askAgain: true},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			v := listedEarlier{fake.New(append(tc.now, tc.workload)...), fake.New(tc.earlier...)}
+			p, err := subject.Decide(t.Context(), v, fixture.Object(tc.workload).Header().Ref(), fixture.Now)
+			require.NoError(t, err)
+			assert.Equal(t, tc.changes, len(p.Stages) > 0)
+			assert.Equal(t, tc.askAgain, p.Provisional)
+		})
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
@@ -17,18 +19,17 @@ var allPods = &view.Index{Kind: object.PodKind, Selectors: view.Everything, Key:
 
 // podsOver reports whether no pod of the Workload runs or may yet run.
 func podsOver(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan) bool {
-	pods, err := view.Find[*object.Pod](ctx, v, allPods, w.Namespace, "all")
+	pods, err := podsOf(ctx, v, w)
 	if err != nil {
 		p.Unread(w, err)
 		return false
 	}
-	owners := []string{w.Labels[kueue.JobUIDLabel]}
-	for _, ref := range w.Owners {
-		owners = append(owners, string(ref.UID))
-	}
-	pods = slices.DeleteFunc(pods, func(pod *object.Pod) bool { return !belongs(pod, w, owners) })
-
+	ownerPods := sets.New(kueue.OwnerPods(w)...)
 	for _, pod := range pods {
+		if ownerPods.Has(pod.UID) {
+			p.Provisional = true // the listing is from before this owner went, and may lack its replacement
+			return false
+		}
 		if !pod.Terminal() && (pod.Bound() || !pod.Deleting()) {
 			p.Wait(w, plan.Because("PodsRunning", "its owner is gone, but pod %s has not ended", pod.Name))
 			return false
@@ -40,6 +41,27 @@ func podsOver(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan
 		return false
 	}
 	return true
+}
+
+func podsOf(ctx context.Context, v view.View, w *object.Workload) ([]*object.Pod, error) {
+	pods, err := view.Find[*object.Pod](ctx, v, allPods, w.Namespace, "all")
+	if err != nil {
+		return nil, err
+	}
+	owners := []string{w.Labels[kueue.JobUIDLabel]}
+	for _, ref := range w.Owners {
+		owners = append(owners, string(ref.UID))
+		if w.OwnerRef(ref).Kind != object.JobKind {
+			continue
+		}
+		// A sweep shares the first listing, which may be from when the Job could still start pods. This one is newer.
+		latest, err := view.Find[*object.Pod](ctx, v, batch.PodsByJob, w.Namespace, string(ref.UID))
+		if err != nil {
+			return nil, err
+		}
+		pods = append(pods, latest...)
+	}
+	return slices.DeleteFunc(pods, func(pod *object.Pod) bool { return !belongs(pod, w, owners) }), nil
 }
 
 func belongs(pod *object.Pod, w *object.Workload, ownerUIDs []string) bool {
