@@ -1,0 +1,9 @@
+// Package simulation runs the five clean-up handlers, through the real dispatcher
+// and writer, against a cluster that changes and fails in an order that one seed decides.
+//
+// Each write is judged against the true state (safety_test.go), and once the faults
+// stop, two sweeps must leave nothing due (liveness_test.go). Neither uses the
+// handlers' rules, nor the predicates in shared/kueue and shared/batch.
+//
+//	go test ./test/simulation -run 'TestSimulation$' -seeds 50000 -first-seed 1000 -v
+package simulation
