@@ -5,40 +5,43 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 
 	ce "github.com/cloudevents/sdk-go/v2/event"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/input"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
-// MaxBody is the limit on a request's body. Kubernetes stores objects of up to
-// 1.5 MiB and accepts 3 MiB, which leaves room for JSON and an envelope.
-const MaxBody = 8 << 20
+// maxBatch is more of ApiServerSource's smallest events than fit in a body.
+const maxBatch = 25_000
 
-// trustedLength is the most memory set aside on the word of a Content-Length.
-const trustedLength = 256 << 10
-
-var errTooLarge = fmt.Errorf("the body is over the limit of %d MiB", MaxBody>>20)
+var errLongBatch = errors.New("the batch is over the limit of 25,000 events")
 
 // decode returns all of a request's events, or none and the reason.
-func decode(w http.ResponseWriter, request *http.Request) ([]event.Event, *refusal) {
+func decode(w http.ResponseWriter, request *http.Request, held *share) ([]event.Event, *refusal) {
 	parse, err := parserFor(request.Header)
 	if err != nil {
 		return nil, &refusal{status: http.StatusUnsupportedMediaType, cause: err}
 	}
-	body, refused := readBody(w, request)
+	body, refused := held.readBody(w, request)
 	if refused != nil {
 		return nil, refused
 	}
 	events, err := parse(body)
-	if err != nil {
+	for i := 0; err == nil && i < len(events); i++ {
+		err = input.CheckValues(events[i].Data())
+	}
+	switch {
+	case err == nil:
+		return events, nil
+	case errors.Is(err, errLongBatch), errors.Is(err, input.ErrTooManyValues):
+		return nil, &refusal{status: http.StatusRequestEntityTooLarge, cause: err}
+	default:
 		return nil, &refusal{status: http.StatusBadRequest, cause: fmt.Errorf("not a valid CloudEvent: %w", err)}
 	}
-	return events, nil
 }
 
 func parserFor(header http.Header) (func([]byte) ([]event.Event, error), error) {
@@ -76,6 +79,9 @@ func batch(body []byte) ([]event.Event, error) {
 		if err != nil {
 			return nil, object.Unquoted(err)
 		}
+		if len(events) == maxBatch {
+			return nil, errLongBatch
+		}
 		e, err := event.FromJSON(member)
 		if err != nil {
 			return nil, fmt.Errorf("event %d of the batch: %w", len(events)+1, err)
@@ -89,21 +95,3 @@ func batch(body []byte) ([]event.Event, error) {
 }
 
 func withoutBOM(body []byte) []byte { return bytes.TrimPrefix(body, []byte("\uFEFF")) }
-
-func readBody(w http.ResponseWriter, request *http.Request) ([]byte, *refusal) {
-	if request.ContentLength > MaxBody {
-		return nil, &refusal{status: http.StatusRequestEntityTooLarge, cause: errTooLarge}
-	}
-	body := bytes.NewBuffer(make([]byte, 0, min(request.ContentLength, trustedLength)+bytes.MinRead+1))
-	_, err := body.ReadFrom(http.MaxBytesReader(w, request.Body, MaxBody))
-	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
-	case err == nil:
-		return body.Bytes(), nil
-	case tooLarge:
-		return nil, &refusal{status: http.StatusRequestEntityTooLarge, cause: errTooLarge}
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, &refusal{status: http.StatusServiceUnavailable, cause: errors.New("the body did not arrive in time")}
-	default:
-		return nil, &refusal{status: http.StatusBadRequest, cause: fmt.Errorf("cannot read the body: %w", err)}
-	}
-}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math"
 	"net/http"
@@ -29,6 +30,8 @@ const (
 	maxErrorBody = 600
 )
 
+var errBusy = fmt.Errorf("the requests in flight are at the limit of %d", MaxInFlight)
+
 // Sink does what events call for.
 type Sink interface {
 	Dispatch(ctx context.Context, e *event.Event) (dispatch.Outcome, error)
@@ -47,11 +50,12 @@ type Receiver struct {
 	sink  Sink
 	log   *slog.Logger
 	slots chan struct{}
+	room  room
 }
 
 // New returns a receiver.
 func New(sink Sink, log *slog.Logger) *Receiver {
-	return &Receiver{sink: sink, log: log, slots: make(chan struct{}, MaxInFlight)}
+	return &Receiver{sink: sink, log: log, slots: make(chan struct{}, MaxInFlight), room: newRoom()}
 }
 
 // refusal is an answer other than success.
@@ -91,7 +95,7 @@ func (r *Receiver) receive(w http.ResponseWriter, request *http.Request) (reply 
 	case r.slots <- struct{}{}:
 		defer func() { <-r.slots }()
 	default:
-		return nil, &refusal{status: http.StatusTooManyRequests, cause: errors.New("too many events in flight")}
+		return nil, &refusal{status: http.StatusTooManyRequests, cause: errBusy}
 	}
 
 	if r.Senders != nil {
@@ -100,7 +104,9 @@ func (r *Receiver) receive(w http.ResponseWriter, request *http.Request) (reply 
 		}
 	}
 
-	events, refused := decode(w, request)
+	held := share{room: r.room}
+	defer held.release()
+	events, refused := decode(w, request, &held)
 	if batcher, ok := r.sink.(BatchSink); ok && len(events) > 0 {
 		outcome := batcher.DispatchAll(request.Context(), events)
 		outcome.Log(r.log, events[0].ID())

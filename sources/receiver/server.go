@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"golang.org/x/net/netutil"
 )
 
 const (
@@ -14,6 +16,8 @@ const (
 	bodyTimeout   = 30 * time.Second
 	idleTimeout   = 2 * time.Minute
 	maxHeaders    = 64 << 10
+	// maxConnections bounds what unfinished headers can hold. Further ones wait to be accepted.
+	maxConnections = 2048
 
 	// Requests get drainFor to finish and are then told to stop. Together these
 	// stay under the 30 seconds that a pod has by default.
@@ -39,7 +43,7 @@ func Serve(ctx context.Context, listener net.Listener, events http.Handler, ling
 	defer server.Close() // whatever outlasts the drain
 
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	go func() { failed <- server.Serve(netutil.LimitListener(listener, maxConnections)) }()
 	select {
 	case err := <-failed:
 		return fmt.Errorf("serve: %w", err)

@@ -96,6 +96,19 @@ func TestServe(t *testing.T) {
 	}
 }
 
+func TestAConnectionOverTheLimitWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		listener, stop := serve(t, 0)
+		began := time.Now()
+		for range maxConnections {
+			listener.send("POST / HTTP/1.1\r\n")
+		}
+		assert.Equal(t, http.StatusOK, <-listener.send("GET /healthz HTTP/1.1\r\nHost: epilog\r\n\r\n"))
+		assert.Equal(t, headerTimeout, time.Since(began))
+		assert.NoError(t, stop())
+	})
+}
+
 func TestDrain(t *testing.T) {
 	for name, tc := range map[string]struct {
 		work time.Duration
