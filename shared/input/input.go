@@ -1,10 +1,9 @@
-// Package input opens the files that users save, as text of bounded record size.
+// Package input opens the files that users save, as text, and holds the limits on what they may cost.
 package input
 
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -30,28 +29,15 @@ type Text struct {
 
 // NewText wraps a file's bytes, which may be gzipped.
 func NewText(file io.Reader) Text {
-	b := &budget{Reader: transform.NewReader(unzipped(file), unicode.BOMOverride(transform.Nop))}
+	b := &budget{counter: counter{Reader: transform.NewReader(unzipped(file), unicode.BOMOverride(transform.Nop))}}
 	return Text{Reader: bufio.NewReaderSize(b, bufferSize), budget: b}
 }
 
-func unzipped(file io.Reader) io.Reader {
-	buffered := bufio.NewReaderSize(file, bufferSize)
-	if magic, _ := buffered.Peek(2); string(magic) != "\x1f\x8b" {
-		return buffered
-	}
-	zipped, err := gzip.NewReader(buffered)
-	if err != nil {
-		return broken{fmt.Errorf("damaged gzip header: %w", err)}
-	}
-	return zipped
-}
-
-type broken struct{ err error }
-
-func (b broken) Read([]byte) (int, error) { return 0, b.err }
-
 // NextRecord starts the size limit afresh. Call it between records.
-func (t Text) NextRecord() { t.budget.spent = 0 }
+func (t Text) NextRecord() { t.budget.recordStart = t.budget.read }
+
+// Offset returns how much text has been read, including what is buffered.
+func (t Text) Offset() int64 { return t.budget.read }
 
 // FirstByte returns the first byte that is not white space, without consuming anything.
 // It returns io.EOF if there is none, and a space if there is none near the start.
@@ -69,15 +55,19 @@ func (t Text) FirstByte() (byte, error) {
 }
 
 type budget struct {
-	io.Reader
-	spent int
+	counter
+	recordStart, nextCheck int64
 }
 
 func (b *budget) Read(into []byte) (int, error) {
-	if b.spent > MaxRecord+bufferSize {
+	if b.read-b.recordStart > MaxRecord+bufferSize {
 		return 0, ErrTooLarge
 	}
-	n, err := b.Reader.Read(into[:min(len(into), bufferSize)])
-	b.spent += n
-	return n, err
+	if b.read >= b.nextCheck {
+		if err := checkMemory(maxMemory); err != nil {
+			return 0, err
+		}
+		b.nextCheck = b.read + bufferSize
+	}
+	return b.counter.Read(into[:min(len(into), bufferSize)])
 }

@@ -2,6 +2,8 @@ package input_test
 
 import (
 	"bytes"
+	"compress/gzip"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -52,4 +54,39 @@ func TestTheLimitIsPerRecord(t *testing.T) {
 	}
 	_, err := io.Copy(io.Discard, text)
 	assert.ErrorIs(t, err, input.ErrTooLarge)
+}
+
+func TestGzipMayExpandOnlySoFar(t *testing.T) {
+	var similar strings.Builder
+	for i := 0; similar.Len() < 1<<20; i++ {
+		fmt.Fprintf(&similar, `{"name":"job-%d","pad":%q}`, i, strings.Repeat("x", 3000))
+	}
+	for name, tc := range map[string]struct {
+		member  string
+		members int
+		refused bool
+	}{
+		"a short run of one character": {strings.Repeat("x", 1<<20), 60, false},
+		"a long run":                   {strings.Repeat("x", 1<<20), 200, true},
+		"near-identical objects":       {similar.String(), 200, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var member bytes.Buffer
+			packer := gzip.NewWriter(&member)
+			_, _ = io.WriteString(packer, tc.member)
+			require.NoError(t, packer.Close())
+
+			text := input.NewText(bytes.NewReader(bytes.Repeat(member.Bytes(), tc.members)))
+			var err error
+			for ; err == nil; text.NextRecord() {
+				_, err = text.Discard(1 << 20)
+			}
+			if tc.refused {
+				assert.ErrorContains(t, err, "limit of 500 times")
+			} else {
+				assert.ErrorIs(t, err, io.EOF)
+				assert.Equal(t, int64(tc.members*len(tc.member)), text.Offset())
+			}
+		})
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,6 +19,9 @@ const (
 	// MaxFileSize is what a ConfigMap holds.
 	MaxFileSize = 1 << 20
 	maxKeepLast = 10_000
+	// The libraries take time by the square of a selector's size.
+	maxLabels   = 100
+	maxSelector = 16 << 10
 )
 
 // Parse reads a policy file. It is strict, because a rule that is misread matches more than was meant.
@@ -35,7 +39,7 @@ func Parse(file io.Reader) (Policy, error) {
 	case errors.Is(err, io.EOF):
 		return Policy{}, errors.New("it is empty")
 	case err != nil:
-		return Policy{}, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+		return Policy{}, fmt.Errorf("%.200s", strings.TrimPrefix(err.Error(), "yaml: "))
 	}
 
 	var p Policy
@@ -105,14 +109,26 @@ func (r *Rule) parseMatch(node *yaml.Node) error {
 // parseLabels takes a selector as kubectl does, or a map of labels that must all be there.
 func (r *Rule) parseLabels(node *yaml.Node) error {
 	if node.Kind != yaml.MappingNode {
-		return scalar(func(text string) (err error) { r.Labels, err = labels.Parse(text); return err })(node)
+		return scalar(r.parseSelector)(node)
+	}
+	if len(node.Content)/2 > maxLabels {
+		return fmt.Errorf("is over the limit of %d labels", maxLabels)
 	}
 	var wanted map[string]string
-	if err := node.Decode(&wanted); err != nil || len(wanted) == 0 {
+	nested := slices.ContainsFunc(node.Content, func(part *yaml.Node) bool { return part.Kind != yaml.ScalarNode })
+	if nested || node.Decode(&wanted) != nil || len(wanted) == 0 {
 		return errors.New("must give each label once, with a value")
 	}
 	selector, err := labels.ValidatedSelectorFromSet(wanted)
 	r.Labels = selector
+	return err
+}
+
+func (r *Rule) parseSelector(text string) (err error) {
+	if len(text) > maxSelector {
+		return fmt.Errorf("is over the limit of %d KiB", maxSelector>>10)
+	}
+	r.Labels, err = labels.Parse(text)
 	return err
 }
 

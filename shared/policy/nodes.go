@@ -22,7 +22,7 @@ type placedError struct {
 	err  error
 }
 
-func (e placedError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.err) }
+func (e placedError) Error() string { return fmt.Sprintf("line %d: %.500s", e.line, e.err.Error()) }
 
 // at gives an error the node's line, unless it has a nearer one.
 func at(node *yaml.Node, err error) error {

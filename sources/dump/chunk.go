@@ -20,13 +20,30 @@ type chunk struct {
 	text bytes.Buffer
 	// numbers has each line's number in the file.
 	numbers []int
+	values  int
 }
 
 func (c *chunk) empty() bool { return len(c.numbers) == 0 }
 
-func (c *chunk) add(number int, line []byte) {
-	c.text.Write(line)
+// add checks the limits at once, because the parser takes hundreds of bytes for each value.
+func (c *chunk) add(number int, line []byte) error {
+	c.values += valuesIn(line)
 	c.numbers = append(c.numbers, number)
+	if err := (&extent{bytes: c.text.Len() + len(line), values: c.values}).check(); err != nil {
+		return fmt.Errorf("line %d: %w", c.numbers[0], err)
+	}
+	c.text.Write(line)
+	return nil
+}
+
+// valuesIn errs high, as input.Values does. Each line counts, and so do YAML's other line breaks.
+func valuesIn(line []byte) int {
+	line = bytes.TrimSuffix(line, []byte("\r\n"))
+	values := input.Values(line)
+	for _, mark := range []string{"- ", "? ", "\r", "\u0085", "\u2028", "\u2029"} {
+		values += bytes.Count(line, []byte(mark))
+	}
+	return max(values, 1)
 }
 
 // drain empties the chunk, and hands over what it held as JSON. It reads to the
@@ -35,7 +52,12 @@ func (c *chunk) drain(read func(data []byte) error) error {
 	if c.empty() {
 		return nil
 	}
-	defer func() { c.numbers = c.numbers[:0]; c.text.Reset() }()
+	defer func() { c.numbers, c.values = c.numbers[:0], 0; c.text.Reset() }()
+	if err := checkAliases(c.text.Bytes()); errors.Is(err, errAliases) {
+		return fmt.Errorf("line %d: %w", c.numbers[0], err)
+	} else if err != nil {
+		return c.withoutValues(err)
+	}
 	in := yaml.NewDecoder(&c.text)
 	in.SetStrict(true) // or objects joined without "---" would merge into the last
 	for {
@@ -59,19 +81,14 @@ func (c *chunk) drain(read func(data []byte) error) error {
 }
 
 func toJSON(document any) ([]byte, error) {
-	room := input.MaxRecord
-	if document = withTextKeys(document, &room); room < 0 {
-		return nil, input.ErrTooLarge
-	}
-	data, err := json.Marshal(document, object.JSON)
+	data, err := json.Marshal(withTextKeys(document), object.JSON)
 	if err != nil {
 		return nil, errors.New("it has a value that JSON cannot express")
 	}
 	return data, nil
 }
 
-// withTextKeys also takes the text's size from room, since aliases can make a small file stand for gigabytes.
-func withTextKeys(node any, room *int) any {
+func withTextKeys(node any) any {
 	switch node := node.(type) {
 	case map[any]any:
 		members := make(map[string]any, len(node))
@@ -80,16 +97,13 @@ func withTextKeys(node any, room *int) any {
 			if !isText {
 				name = fmt.Sprint(key)
 			}
-			*room -= len(name)
-			members[name] = withTextKeys(value, room)
+			members[name] = withTextKeys(value)
 		}
 		return members
 	case []any:
 		for i := range node {
-			node[i] = withTextKeys(node[i], room)
+			node[i] = withTextKeys(node[i])
 		}
-	case string:
-		*room -= len(node)
 	}
 	return node
 }
@@ -97,8 +111,9 @@ func withTextKeys(node any, room *int) any {
 // The parser's other errors quote the text, which can be a secret that lacks its quotes.
 var (
 	repeatedKey = regexp.MustCompile(`^yaml: unmarshal errors:\s+line (\d+): (key "[\w./-]{1,80}") already set`)
-	syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?((?:did not|could not|found|mapping|block|control|exceeded|document|invalid \w+ UTF-8) .*)`)
+	syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?((?:did not|could not|found|mapping|block|control|exceeded|invalid \w+ UTF-8) .*)`)
 	lostAnchor  = regexp.MustCompile(`^yaml: unknown anchor`)
+	manyAliases = regexp.MustCompile(`^yaml: document contains excessive aliasing`)
 )
 
 func (c *chunk) withoutValues(err error) error {
@@ -109,6 +124,8 @@ func (c *chunk) withoutValues(err error) error {
 		line, problem = m[1], "not valid YAML: "+m[2]
 	} else if lostAnchor.MatchString(err.Error()) {
 		problem = `an alias has no anchor in the same object; quote a value that starts with "*", or expand the aliases`
+	} else if manyAliases.MatchString(err.Error()) {
+		problem = "its aliases multiply its values beyond the limit of about 100 times"
 	}
 	nth, _ := strconv.Atoi(line) // with none, the chunk's first
 	return fmt.Errorf("line %d: %s", c.numbers[min(max(nth, 1), len(c.numbers))-1], problem)

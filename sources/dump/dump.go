@@ -3,6 +3,7 @@ package dump
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,16 +15,20 @@ import (
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
+// maxEntries ends a stream that repeats itself, which would never run out of memory.
+const maxEntries = 1_000_000
+
 var (
+	errTooMany    = errors.New("it is over the limit of 1,000,000 objects and lists")
 	errNotObjects = errors.New(`this is not a Kubernetes object or list; save one with "kubectl get ... -o json" or "-o yaml"`)
 	errMorePages  = errors.New("it ends with one page of a longer list (metadata.continue is set); save the list whole, or put all of its pages in one file")
 )
 
 // reader is one file's worth of reading.
 type reader struct {
-	text      input.Text
-	emit      func(object.Object)
-	documents int
+	text    input.Text
+	emit    func(object.Object)
+	entries int
 	// kindless are items of a typed list, such as a PodList, which may name its kind after them.
 	kindless [][]byte
 	// unfinished has the kind of each list whose next page has yet to come.
@@ -47,7 +52,7 @@ func Read(file io.Reader, emit func(object.Object)) error {
 	switch {
 	case err != nil:
 		return err
-	case r.documents == 0:
+	case r.entries == 0:
 		return errors.New("it is empty")
 	case len(r.kindless) > 0:
 		return errNotObjects
@@ -58,8 +63,19 @@ func Read(file io.Reader, emit func(object.Object)) error {
 	}
 }
 
+// count notes one more object or list.
+func (r *reader) count() error {
+	if r.entries++; r.entries > maxEntries {
+		return errTooMany
+	}
+	return nil
+}
+
 // item reads one member of a list.
 func (r *reader) item(data []byte) error {
+	if err := cmp.Or(r.count(), input.CheckValues(data)); err != nil {
+		return err
+	}
 	identity, err := object.Identify(data)
 	if err != nil {
 		return err

@@ -74,7 +74,7 @@ func TestShapes(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	const notObjects, tooLarge = "not a Kubernetes object or list", "over the limit of 16 MiB"
+	const notObjects, tooLarge, tooMany = "not a Kubernetes object or list", "over the limit of 16 MiB", "over the limit of 500,000 values"
 	for name, tc := range map[string]struct{ text, says string }{
 		"nothing":                  {" \n", "it is empty"},
 		"comments alone":           {"# none\n---\n", "it is empty"},
@@ -97,9 +97,17 @@ func TestRefusals(t *testing.T) {
 		"a secret like a template": {"value: {{SECRET}}", "JSON cannot express"},
 		"a secret with a tag":      {"value: !!int SECRET", "JSON cannot express"},
 		"deep JSON":                {`{"a":` + strings.Repeat("[", 1<<20), "nested too deeply"},
-		"deep YAML":                {"a: " + strings.Repeat("[", 1<<20), "exceeded max depth"},
+		"deep YAML":                {"a: " + strings.Repeat("[", 100_000), "exceeded max depth of 10000"},
 		"a huge JSON object":       {`{"a":"` + strings.Repeat("x", input.MaxRecord+1<<20), tooLarge},
+		"a huge nested string":     {`{"a":{"b":"` + strings.Repeat("x", input.MaxRecord+1<<20), tooLarge},
 		"a huge YAML line":         {"a: " + strings.Repeat("x", input.MaxRecord+1<<20), tooLarge},
+		"many values in an object": {`{"a":[` + strings.Repeat("0,", input.MaxValues) + "0]}", tooMany},
+		"many values in an item":   {list(`{"a":[` + strings.Repeat("0,", input.MaxValues) + "0]}"), tooMany},
+		"many values in YAML":      {"items:\n- " + jsonPod + "\n- a:\n" + strings.Repeat("  - 0\n", input.MaxValues), "line 3: one record is " + tooMany},
+		"members between items":    {"{" + strings.Repeat(`"items":[`+jsonPod+`],"a":"`+strings.Repeat("x", 9<<20)+`",`, 2), tooLarge},
+		"keys between items":       {strings.Repeat("items:\n- "+jsonPod+"\na: "+strings.Repeat("x", 9<<20)+"\n", 2), tooLarge},
+		"lists without end":        {strings.Repeat("[]", 1_000_001), "over the limit of 1,000,000 objects and lists"},
+		"aliases for most values":  {"a: &a [" + strings.Repeat("0,", 300) + "]\nb: [" + strings.Repeat("*a,", 300) + "]", "limit of about 100 times"},
 		"aliases that multiply":    {"a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 4000) + "]", tooLarge},
 	} {
 		t.Run(name, func(t *testing.T) {

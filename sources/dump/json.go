@@ -19,14 +19,13 @@ func (r *reader) json() error {
 	in := jsontext.NewDecoder(lines, object.JSON)
 	for {
 		err := r.value(in)
-		if broken, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		switch broken, malformed := errors.AsType[*jsontext.SyntacticError](err); {
+		case lines.failure != nil && errors.Is(err, lines.failure):
+			return lines.failure // which the decoder may have dressed as bad syntax
+		case malformed:
 			return fmt.Errorf("line %d: %w", lines.at(in, broken.ByteOffset), object.Unquoted(broken))
-		}
-		switch {
 		case errors.Is(err, io.EOF):
 			return nil
-		case errors.Is(err, input.ErrTooLarge):
-			return input.ErrTooLarge
 		case err != nil:
 			return err
 		}
@@ -37,7 +36,9 @@ func (r *reader) json() error {
 func (r *reader) value(in *jsontext.Decoder) error {
 	defer r.text.NextRecord()
 	if in.PeekKind() == '[' {
-		r.documents++
+		if err := r.count(); err != nil {
+			return err
+		}
 		return r.each(in, func() error { return r.document(in) })
 	}
 	return r.document(in)
@@ -52,16 +53,19 @@ func (r *reader) document(in *jsontext.Decoder) error {
 	if open.Kind() != '{' {
 		return errNotObjects
 	}
-	r.documents++
-	members := map[string]jsontext.Value{}
+	if err := r.count(); err != nil {
+		return err
+	}
+	rest, isList := []byte("{"), false
 	for in.PeekKind() != '}' {
-		token, err := in.ReadToken()
+		name, err := in.ReadValue()
 		if err != nil {
 			return err
 		}
-		name := token.String()
+		isItems := string(name) == `"items"`
+		rest = append(append(rest, name...), ':')
 		value := jsontext.Value("null")
-		if name == "items" && in.PeekKind() == '[' {
+		if isItems && in.PeekKind() == '[' {
 			err = r.each(in, func() error { return r.nextItem(in) })
 		} else {
 			value, err = in.ReadValue()
@@ -69,21 +73,23 @@ func (r *reader) document(in *jsontext.Decoder) error {
 		if err != nil {
 			return err
 		}
-		members[name] = bytes.Clone(value)
+		isList = isList || isItems && value.Kind() == 'n'
+		if rest = append(append(rest, value...), ','); len(rest) > input.MaxRecord {
+			return input.ErrTooLarge
+		}
 	}
 	if _, err := in.ReadToken(); err != nil {
 		return err
 	}
-	return r.endDocument(members)
+	return r.endDocument(append(bytes.TrimSuffix(rest, []byte(",")), '}'), isList)
 }
 
 // endDocument reads what is left of a document once its items, if any, have been replaced by null.
-func (r *reader) endDocument(members map[string]jsontext.Value) error {
-	data, err := json.Marshal(members, object.JSON)
-	if err != nil {
+func (r *reader) endDocument(data []byte, isList bool) error {
+	if err := input.CheckValues(data); err != nil {
 		return err
 	}
-	if members["items"].Kind() != 'n' {
+	if !isList {
 		identity, err := object.Identify(data)
 		if err != nil {
 			return err
@@ -123,15 +129,19 @@ func (r *reader) each(in *jsontext.Decoder, read func() error) error {
 	return err
 }
 
-// lineCounter turns a decoder's offsets into the line numbers that an editor shows.
+// lineCounter turns a decoder's offsets into the line numbers that an editor shows, and keeps why reading failed.
 type lineCounter struct {
 	io.Reader
-	breaks int
+	breaks  int
+	failure error
 }
 
 func (c *lineCounter) Read(into []byte) (int, error) {
 	n, err := c.Reader.Read(into)
 	c.breaks += bytes.Count(into[:n], []byte("\n"))
+	if err != nil && !errors.Is(err, io.EOF) {
+		c.failure = err
+	}
 	return n, err
 }
 

@@ -56,11 +56,16 @@ func (r *reader) yaml() error {
 
 		switch {
 		case startsItem || !item.empty():
-			item.add(number, line)
+			err = item.add(number, line)
 		case bytes.HasPrefix(line, []byte("%YAML ")), string(content) == "..." && indent == 0:
 			// These stand between documents, and are an error in a chunk of their own.
+		case string(content) == "---" && indent == 0:
+			// An empty document is not worth a parser.
 		default:
-			rest.add(number, line)
+			err = rest.add(number, line)
+		}
+		if err != nil {
+			return err
 		}
 		if readErr != nil {
 			if err := item.drain(r.yamlItems); err != nil {
