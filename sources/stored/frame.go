@@ -14,7 +14,7 @@ import (
 var (
 	errCutShort  = errors.New("the record is cut short")
 	errNotObject = errors.New("expected a JSON object")
-	errNoRecord  = fmt.Errorf("no record starts within %d MiB, so the rest of the file is skipped", input.MaxRecord>>20)
+	errNoRecord  = fmt.Errorf("no record starts within the limit of %d MiB, so %w", input.MaxRecord>>20, ErrAbandoned)
 	errOpenBatch = errors.New("the batch array is cut short")
 )
 

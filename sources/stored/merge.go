@@ -29,7 +29,7 @@ func merge(nextSegment func() (segment, bool)) cursor {
 				heap.Pop(&open)
 			}
 		}
-		for ; ready && (len(open) == 0 || !waiting.first.After(open[0].at)); waiting, ready = nextSegment() {
+		for ; ready && (len(open) == 0 || waiting.first.Before(open[0].at)); waiting, ready = nextSegment() {
 			opened++
 			if h := (&head{next: waiting.open(), rank: opened}); h.advance() {
 				heap.Push(&open, h)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/input"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
@@ -51,7 +52,12 @@ func (r *Record) time() time.Time {
 type cursor func() (Record, bool)
 
 func (f Format) read(name string, file io.Reader) cursor {
-	frames, number := newFramer(file), 0
+	frames := newFramer(file)
+	return untilUnusable(f.records(name, frames), frames.text.Offset)
+}
+
+func (f Format) records(name string, frames *framer) cursor {
+	number := 0
 	return func() (Record, bool) {
 		// Nearly every line is one whole event, and then parsing it is all the framing it needs.
 		if text := frames.wholeLine(); text != nil {
@@ -75,6 +81,17 @@ func (f Format) read(name string, file io.Reader) cursor {
 }
 
 func (f Format) parse(text []byte) (event.Event, object.Object, error) {
+	if err := input.CheckValues(text); err != nil {
+		return event.Event{}, nil, err
+	}
+	e, obj, err := f.decode(text)
+	if err == nil {
+		err = input.CheckValues(e.Data()) // base64 hides them
+	}
+	return e, obj, err
+}
+
+func (f Format) decode(text []byte) (event.Event, object.Object, error) {
 	if f == Kcat {
 		e, err := fromKcat(text)
 		return e, nil, err

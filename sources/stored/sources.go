@@ -19,6 +19,8 @@ import (
 // readAhead is how many of a store's files are fetched at once. Most are small, and a bucket is far away.
 const readAhead = 8
 
+const prefetchSize = 6 << 20
+
 // A link to a folder could lead in a circle, and a pipe could wait for ever.
 var errNotAFile = errors.New("it is a link to a folder, a pipe or a device; to read it, name it as a source")
 
@@ -50,12 +52,12 @@ func (r Reader) Records(ctx context.Context, sources []string) iter.Seq[Record] 
 
 func (r Reader) open(ctx context.Context, source string) cursor {
 	if source == "-" {
-		return r.Format.read("standard input", interruptible(ctx, r.Stdin))
+		return r.Format.read("standard input", fromStdin(ctx, r.Stdin))
 	}
 	name := store.Name(source)
 	if local, isLocal := store.Folder(source); isLocal {
 		if info, err := os.Stat(local); err != nil || !info.IsDir() {
-			return r.file(ctx, name, func() (fs.File, error) { return os.Open(local) })
+			return r.file(ctx, name, func() (io.ReadCloser, error) { return os.Open(local) })
 		}
 	}
 	files, err := store.Browse(ctx, source)
@@ -65,19 +67,8 @@ func (r Reader) open(ctx context.Context, source string) cursor {
 	return r.folder(ctx, name, files)
 }
 
-// interruptible stops waiting for input when ctx ends. Closing a terminal or a pipe would not end a read of it.
-func interruptible(ctx context.Context, in io.Reader) io.Reader {
-	out, feed := io.Pipe()
-	context.AfterFunc(ctx, func() { feed.CloseWithError(ctx.Err()) })
-	go func() {
-		_, err := io.Copy(feed, in)
-		feed.CloseWithError(err)
-	}()
-	return out
-}
-
 // file closes the file at its end, or when ctx ends.
-func (r Reader) file(ctx context.Context, name string, open func() (fs.File, error)) cursor {
+func (r Reader) file(ctx context.Context, name string, open func() (io.ReadCloser, error)) cursor {
 	file, err := open()
 	if err != nil {
 		return failure(name, withoutPath(err))
@@ -120,7 +111,7 @@ func (r Reader) folder(ctx context.Context, root string, files fs.FS) cursor {
 		case !kind.IsRegular():
 			refuse(name, errNotAFile)
 		default:
-			segments = append(segments, r.placed(ctx, shown(name), func() (fs.File, error) { return files.Open(name) }))
+			segments = append(segments, r.placed(ctx, shown(name), func() (io.ReadCloser, error) { return files.Open(name) }))
 		}
 		if entry.IsDir() {
 			return fs.SkipDir
@@ -132,7 +123,7 @@ func (r Reader) folder(ctx context.Context, root string, files fs.FS) cursor {
 }
 
 // placed puts a file at the time of its first event, since its name says nothing of time.
-func (r Reader) placed(ctx context.Context, name string, open func() (fs.File, error)) segment {
+func (r Reader) placed(ctx context.Context, name string, open func() (io.ReadCloser, error)) segment {
 	peeking, done := context.WithCancel(ctx)
 	defer done()
 	first, found := r.file(peeking, name, open)()
@@ -153,14 +144,10 @@ func (r Reader) store(ctx context.Context, root string, folder fs.FS, dir string
 		defer close(ahead)
 		for stored, listErr := range store.Segments(files, r.Window) {
 			fetch := sync.OnceValue(func() cursor {
-				shown, content, err := root+"/"+stored.Path, []byte(nil), listErr
-				if err == nil {
-					content, err = fs.ReadFile(files, stored.Path)
+				if listErr != nil {
+					return failure(root+"/"+stored.Path, withoutPath(listErr))
 				}
-				if err != nil {
-					return failure(shown, withoutPath(err))
-				}
-				return JSON.read(shown, bytes.NewReader(content))
+				return Reader{Format: JSON}.file(ctx, root+"/"+stored.Path, func() (io.ReadCloser, error) { return prefetched(files, stored.Path) })
 			})
 			select {
 			case ahead <- segment{first: stored.First, open: fetch}:
@@ -174,6 +161,23 @@ func (r Reader) store(ctx context.Context, root string, folder fs.FS, dir string
 		next, ok := <-ahead
 		return next, ok
 	})
+}
+
+// prefetched reads a file of the size that a store writes at once, and leaves the rest of a larger one to be streamed.
+func prefetched(files fs.FS, name string) (io.ReadCloser, error) {
+	file, err := files.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	start, err := io.ReadAll(io.LimitReader(file, prefetchSize))
+	if err != nil || len(start) < prefetchSize {
+		_ = file.Close() // it was only read
+		return io.NopCloser(bytes.NewReader(start)), err
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), file), file}, nil
 }
 
 func withoutPath(err error) error {

@@ -100,6 +100,7 @@ func TestForms(t *testing.T) {
 		{"a batch cut short", "[" + line(1), "1 !1"},
 		{"gzip cut short", zipped(lines)[:len(zipped(lines))-4], "1 2 !2"},
 		{"an event over the limit", line(1) + "\n" + huge + "\n" + line(3), "1 !2 3"},
+		{"too many values", strings.Replace(line(1), `"list":[`, `"list":[`+strings.Repeat("0,", input.MaxValues), 1) + "\n" + line(2), "!1 2"},
 		{"a bomb", zipped(strings.Repeat(" ", 3*input.MaxRecord) + line(1)), "!1"},
 	} {
 		t.Run(tc.name, func(t *testing.T) { assert.Equal(t, tc.want, readText(t, stored.JSON, tc.text)) })
@@ -152,6 +153,7 @@ func TestNothingInAFolderIsSkippedSilently(t *testing.T) {
 		{name: "an empty folder"},
 		{name: "a file beside a store", files: map[string]string{inStore: line(2), "more.jsonl": line(1)}, want: "1 2"},
 		{name: "a store in a store", files: map[string]string{inStore: line(2), "archive/" + inStore: line(1)}, want: "1 2"},
+		{name: "a store's file that is too large to fetch ahead", files: map[string]string{inStore: padded(1, 7<<20) + "\n" + line(2)}, want: "1 2"},
 		{name: "a later format", files: map[string]string{inStore: line(1), "v2/events": line(2)}, want: "!0 1"},
 		{name: "folders that only look like formats", files: map[string]string{"v1/a": line(1), "v2/a": line(2)}, want: "1 2"},
 		{name: "the top of a volume", files: map[string]string{inStore: line(1), "lost+found/#12": "junk"}, want: "1"},
@@ -203,5 +205,31 @@ func FuzzRecords(f *testing.F) {
 				}
 			}
 		}
+	})
+}
+
+func FuzzKcat(f *testing.F) {
+	f.Add("a%2Fb", `{"a":1}`, `["trace",null]`)
+	f.Add(`"1"`, line(1), `{"ce_specversion":["1.0"],"ce_id":"1","ce_type":"t","ce_source":"s"}`)
+	f.Fuzz(func(t *testing.T, id, payload, headers string) {
+		records := func(text string) []stored.Record {
+			return slices.Collect(stored.Reader{Format: stored.Kcat, Stdin: strings.NewReader(text)}.Records(t.Context(), []string{"-"}))
+		}
+		quoted := func(text string) []byte {
+			quoted, err := json.Marshal(text)
+			require.NoError(t, err)
+			return quoted
+		}
+		for _, record := range records(fmt.Sprintf(`{"ts":1,"headers":%s,"payload":%s}`, headers, quoted(payload))) {
+			require.True(t, record.Err != nil || record.Event.Validate() == nil)
+		}
+
+		// A header and the payload arrive as Kafka carried them.
+		id, payload = strings.ToValidUTF8("id"+id+"x", ""), strings.ToValidUTF8(payload, "")
+		got := records(fmt.Sprintf(`{"headers":["ce_specversion","1.0","ce_type","t","ce_source","s","ce_id",%s],"payload":%s}`, quoted(id), quoted(payload)))
+		require.Len(t, got, 1)
+		require.NoError(t, got[0].Err)
+		require.Equal(t, id, got[0].Event.ID())
+		require.Equal(t, payload, string(got[0].Event.Data()))
 	})
 }

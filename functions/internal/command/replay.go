@@ -159,7 +159,7 @@ func (r *replayCommand) usable(ctx context.Context, sources []string) iter.Seq[s
 
 func (r *replayCommand) complain(record *stored.Record, err error) {
 	switch bad := r.bad.Add(1); {
-	case bad <= maxComplaints:
+	case bad <= maxComplaints, errors.Is(err, stored.ErrAbandoned):
 		fmt.Fprintf(r.progress.Above(r.Err), "epilog: %s\n", oneLine(fmt.Errorf("%s: %w", record.Where(), err)))
 	case bad == maxComplaints+1:
 		fmt.Fprintln(r.progress.Above(r.Err), "epilog: further bad records are only counted")

@@ -1,0 +1,47 @@
+package stored
+
+import (
+	"bufio"
+	"context"
+	"io"
+)
+
+// stdinBuffer is the most that Linux lets any user put in a pipe.
+const stdinBuffer = 1 << 20
+
+// fromStdin reads in large blocks, because each read costs a hand-off.
+func fromStdin(ctx context.Context, in io.Reader) io.Reader {
+	widen(in)
+	return bufio.NewReaderSize(&interruptible{ctx: ctx, in: in}, stdinBuffer)
+}
+
+// interruptible stops waiting for input when ctx ends. Closing a terminal or a pipe would not end a read of it.
+//
+// It never reads ahead: on one core, a goroutine that blocks in a read keeps the others from running for a while.
+type interruptible struct {
+	ctx context.Context
+	in  io.Reader
+	// buffer is its own, since a read that was given up on may still fill it.
+	buffer [stdinBuffer]byte
+}
+
+func (r *interruptible) Read(into []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	var (
+		n    int
+		err  error
+		done = make(chan struct{})
+	)
+	go func(buffer []byte) {
+		defer close(done)
+		n, err = r.in.Read(buffer)
+	}(r.buffer[:min(len(into), len(r.buffer))])
+	select {
+	case <-done:
+		return copy(into, r.buffer[:n]), err
+	case <-r.ctx.Done():
+		return 0, r.ctx.Err()
+	}
+}

@@ -1,0 +1,40 @@
+package stored
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/epilog-k8s/epilog/shared/input"
+)
+
+// One bad record must not cost the rest, but a file may be endless and have nothing else.
+const (
+	maxBadRecords = 100_000
+	maxBadBytes   = 4 * input.MaxRecord
+)
+
+// ErrAbandoned is in the last record of a file that was not read to its end.
+var ErrAbandoned = errors.New("the rest of the file is skipped")
+
+var errOnlyBad = fmt.Errorf("bad records in a row are over the limit of 100,000 or %d MiB, so %w", maxBadBytes>>20, ErrAbandoned)
+
+// untilUnusable ends a cursor after a long run of bad records. offset tells how far it has read.
+func untilUnusable(next cursor, offset func() int64) cursor {
+	var (
+		bad       int
+		lastGood  int64
+		abandoned bool
+	)
+	return func() (Record, bool) {
+		if abandoned {
+			return Record{}, false
+		}
+		record, ok := next()
+		if record.Err == nil {
+			bad, lastGood = 0, offset()
+		} else if bad++; bad > maxBadRecords || offset()-lastGood > maxBadBytes {
+			record.Err, abandoned = errOnlyBad, true
+		}
+		return record, ok
+	}
+}
