@@ -10,6 +10,9 @@ import (
 	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
+// maxWidth fits any kind and name, and keeps one endless cell from padding every other row.
+const maxWidth = 320
+
 type column struct {
 	name string
 	// usualWidth keeps a table that is printed row by row from shifting.
@@ -66,7 +69,7 @@ func (t *table) flush() []byte {
 	}
 	for _, row := range t.rows {
 		for i, cell := range row {
-			t.widths[i] = max(t.widths[i], utf8.RuneCountInString(cell))
+			t.widths[i] = max(t.widths[i], min(utf8.RuneCountInString(cell), maxWidth))
 		}
 	}
 	var text []byte
@@ -74,7 +77,7 @@ func (t *table) flush() []byte {
 		last := len(row) - 1
 		for i, cell := range row[:last] {
 			text = append(text, cell...)
-			text = append(text, strings.Repeat(" ", t.widths[i]-utf8.RuneCountInString(cell)+2)...)
+			text = append(text, strings.Repeat(" ", max(t.widths[i]-utf8.RuneCountInString(cell), 0)+2)...)
 		}
 		text = append(append(text, row[last]...), '\n')
 	}
