@@ -35,7 +35,7 @@ func (i index) add(by *view.Index, obj object.Object) {
 		i[key] = &entry{objects: set{}}
 	}
 	e := i[key]
-	if e.objects[obj.Header().Ref()] = obj; e.reduced != nil {
+	if e.objects[addressOf(obj.Header().Ref())] = obj; e.reduced != nil {
 		e.reduced = by.Reduce(append(slices.Clone(e.reduced), obj))
 	}
 }
@@ -46,7 +46,7 @@ func (i index) remove(by *view.Index, obj object.Object) {
 		return
 	}
 	e := i[key]
-	if delete(e.objects, obj.Header().Ref()); len(e.objects) == 0 {
+	if delete(e.objects, addressOf(obj.Header().Ref())); len(e.objects) == 0 {
 		delete(i, key)
 	}
 	if slices.ContainsFunc(e.reduced, func(kept object.Object) bool { return kept.Header().Name == obj.Header().Name }) {
@@ -60,9 +60,9 @@ func (i index) find(by *view.Index, key indexKey) []object.Object {
 	case e == nil:
 		return nil
 	case by.Reduce == nil:
-		return e.objects.sorted()
+		return e.objects.sorted(key.namespace)
 	case e.reduced == nil:
-		e.reduced = by.Reduce(e.objects.sorted())
+		e.reduced = by.Reduce(e.objects.sorted(key.namespace))
 	}
 	return e.reduced
 }

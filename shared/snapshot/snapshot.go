@@ -24,7 +24,12 @@ type Snapshot struct {
 	indexes map[*view.Index]index
 }
 
-type set map[object.Ref]object.Object
+// set is objects of one kind, which its keys therefore leave out.
+type set map[address]object.Object
+
+type address struct{ namespace, name string }
+
+func addressOf(ref object.Ref) address { return address{ref.Namespace, ref.Name} }
 
 // New returns a snapshot of the objects.
 func New(objects ...object.Object) *Snapshot {
@@ -40,14 +45,14 @@ func (s *Snapshot) Put(obj object.Object) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	ref := obj.Header().Ref()
-	if old := s.kinds[ref.Kind][ref]; old != nil && obj.Header().OlderThan(&old.Header().Meta) {
+	if old := s.kinds[ref.Kind][addressOf(ref)]; old != nil && obj.Header().OlderThan(&old.Header().Meta) {
 		return
 	}
 	s.remove(ref)
 	if s.kinds[ref.Kind] == nil {
 		s.kinds[ref.Kind] = set{}
 	}
-	s.kinds[ref.Kind][ref] = obj
+	s.kinds[ref.Kind][addressOf(ref)] = obj
 	for by, filed := range s.indexes {
 		filed.add(by, obj)
 	}
@@ -61,11 +66,11 @@ func (s *Snapshot) Remove(ref object.Ref) {
 }
 
 func (s *Snapshot) remove(ref object.Ref) {
-	old := s.kinds[ref.Kind][ref]
+	old := s.kinds[ref.Kind][addressOf(ref)]
 	if old == nil {
 		return
 	}
-	delete(s.kinds[ref.Kind], ref)
+	delete(s.kinds[ref.Kind], addressOf(ref))
 	for by, filed := range s.indexes {
 		filed.remove(by, old)
 	}
@@ -78,17 +83,14 @@ func (s *Snapshot) View() view.View { return s }
 func (s *Snapshot) List(_ context.Context, kind schema.GroupKind, namespace, _ string) (view.Page, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	objects := slices.DeleteFunc(s.kinds[kind].sorted(), func(obj object.Object) bool {
-		return namespace != "" && obj.Header().Namespace != namespace
-	})
-	return view.Page{Objects: objects}, nil
+	return view.Page{Objects: s.kinds[kind].sorted(namespace)}, nil
 }
 
 // Get implements view.View.
 func (s *Snapshot) Get(_ context.Context, ref object.Ref) (object.Object, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if obj := s.kinds[ref.Kind][ref]; obj != nil {
+	if obj := s.kinds[ref.Kind][addressOf(ref)]; obj != nil {
 		return obj, nil
 	}
 	return nil, fault.New(fault.NotSaved, "the input does not have %s, which does not prove it gone", ref)
@@ -113,14 +115,17 @@ func (s *Snapshot) Find(_ context.Context, by *view.Index, namespace, key string
 	return filed.find(by, indexKey{namespace, key}), nil
 }
 
-func (s set) sorted() []object.Object {
+// sorted returns the objects of one namespace, or of all ("").
+func (s set) sorted(namespace string) []object.Object {
 	type keyed struct {
 		key string
 		obj object.Object
 	}
 	all := make([]keyed, 0, len(s))
-	for ref, obj := range s {
-		all = append(all, keyed{ref.Key(), obj})
+	for at, obj := range s {
+		if namespace == "" || at.namespace == namespace {
+			all = append(all, keyed{object.Ref{Namespace: at.namespace, Name: at.name}.Key(), obj})
+		}
 	}
 	slices.SortFunc(all, func(a, b keyed) int { return strings.Compare(a.key, b.key) })
 	objects := make([]object.Object, len(all))
