@@ -5,14 +5,21 @@ SHELL := bash
 INSTALL := test/tools/install.sh
 TOOLS := .tools/bin
 UNIT := ./functions/... ./handlers/... ./shared/... ./sources/...
+TAGS := grpcnotrace
 
-.PHONY: help build manifests demo test test-unit bench fuzz lint
+.PHONY: help build dist manifests demo test test-unit bench fuzz lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/epilog
-	CGO_ENABLED=0 go build -tags grpcnotrace -o bin/epilog ./functions/epilog
+	CGO_ENABLED=0 go build -tags $(TAGS) -o bin/epilog ./functions/epilog
+
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
+dist: ## Build release archives and their checksums in dist/ (VERSION=v1.2.3, PLATFORMS=linux/amd64)
+	functions/epilog/dist.sh '$(DIST)' '$(VERSION)' $(TAGS) $(PLATFORMS)
 
 manifests: ## Render config/knative.yaml and config/standalone.yaml from the chart
 	$(INSTALL) helm
