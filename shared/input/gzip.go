@@ -8,7 +8,7 @@ import (
 )
 
 // Beyond its first freeExpansion bytes, a gzip file may expand maxExpansion times. Near-identical
-// objects reach about 200, and a run of one character 1,000.
+// Workloads reach about 70, and a run of one character 1,000.
 const (
 	freeExpansion = 4 * MaxRecord
 	maxExpansion  = 500
