@@ -3,6 +3,7 @@ package dispatch
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/brakes"
@@ -20,6 +21,8 @@ const (
 	maxRounds = 50
 	// defaultPause is the wait when the API server pushes back without saying for how long.
 	defaultPause = time.Second
+	// clockSlack is how far the clock may be corrected under a decision that stands.
+	clockSlack = 2 * time.Second
 )
 
 // pass is the work for one event or one sweep.
@@ -33,6 +36,8 @@ type pass struct {
 	patientUntil time.Time
 	// review is shown each plan before it is applied, and may put it off.
 	review func(Task, plan.Plan) (proceed bool)
+	// served counts the tasks that the API server has let through.
+	served atomic.Int64
 }
 
 func (d *Dispatcher) newPass(diaries map[int]*diary) *pass {
@@ -43,11 +48,13 @@ func (d *Dispatcher) newPass(diaries map[int]*diary) *pass {
 func (p *pass) run(ctx context.Context, task Task, v view.View) (outcome Outcome) {
 	diary := p.diaries[task.handler]
 	for attempt, round := 1, 1; ; v = p.Source.View() {
+		served := p.served.Load()
 		decision := p.decide(ctx, task, v)
 		if p.review != nil && !p.review(task, decision) {
 			return outcome
 		}
 		findings := append(p.session.Apply(ctx, decision, brakes.Hold(v), diary.guard(p.Writer.Now())), decision.Notes...)
+		pushed := slices.ContainsFunc(findings, func(f plan.Finding) bool { return pushedBack(f.Cause()) })
 		retry := attempt < maxAttempts && p.worthRepeating(ctx, findings)
 		unfinished := decision.Again && p.Writer.Store != nil && !slices.ContainsFunc(findings, stoppedChange)
 		again := retry || unfinished && round < maxRounds
@@ -60,11 +67,16 @@ func (p *pass) run(ctx context.Context, task Task, v view.View) (outcome Outcome
 			}
 		}
 		switch {
+		case retry && pushed && p.served.Load() > served:
+			attempt = 1 // it only lost its turn to the sweep's other tasks
 		case retry:
 			attempt++
 		case again:
 			attempt, round = 1, round+1
 		default:
+			if !pushed {
+				p.served.Add(1)
+			}
 			if unfinished {
 				decision.Recheck(p.Writer.Now())
 			}
@@ -92,7 +104,7 @@ func (p *pass) report(ctx context.Context, task Task, finding plan.Finding) {
 }
 
 func (p *pass) decide(ctx context.Context, task Task, v view.View) plan.Plan {
-	decision, err := p.Handlers[task.handler].Decide(ctx, p.session.Foresee(view.Steadied(v, p.steady)), task.subject, p.Writer.Now())
+	decision, err := p.decideOnTime(ctx, task, p.session.Foresee(view.Steadied(v, p.steady)))
 	if err == nil {
 		return decision
 	}
@@ -101,6 +113,18 @@ func (p *pass) decide(ctx context.Context, task Task, v view.View) plan.Plan {
 		undecided.Unread(object.Stub(task.subject), err)
 	}
 	return undecided
+}
+
+// decideOnTime drops a decision whose own reads showed the clock to be wrong, as a process's first reads may.
+func (p *pass) decideOnTime(ctx context.Context, task Task, v view.View) (plan.Plan, error) {
+	for range maxAttempts {
+		began, now := time.Now(), p.Writer.Now()
+		decision, err := p.Handlers[task.handler].Decide(ctx, v, task.subject, now)
+		if moved := p.Writer.Now().Round(0).Sub(now); moved > -clockSlack && moved < time.Since(began)+clockSlack {
+			return decision, err
+		}
+	}
+	return plan.Plan{}, fault.New(fault.ServerError, "the API server's clock keeps jumping; check that its replicas agree on the time")
 }
 
 func (p *pass) worthRepeating(ctx context.Context, findings []plan.Finding) bool {

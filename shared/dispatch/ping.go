@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/state"
 )
 
@@ -56,6 +57,13 @@ func (d *Dispatcher) ping(ctx context.Context, e *event.Event) Outcome {
 	return outcome
 }
 
+// MidSweep reports whether a ping would carry on an earlier sweep, and so pass over what lies before its place.
+func (d *Dispatcher) MidSweep(ctx context.Context) bool {
+	return d.State != nil && slices.ContainsFunc(d.descriptions, func(h handler.Description) bool {
+		return d.State.Load(ctx, h.Name).Sweep.Unfinished()
+	})
+}
+
 func (d *Dispatcher) allHandlers() []int {
 	all := make([]int, len(d.Handlers))
 	for i := range all {
@@ -76,13 +84,14 @@ type leg struct {
 func (d *Dispatcher) claim(ctx context.Context, handlers []int, holder string, mayBegin bool, outcome *Outcome) (l leg, elsewhere []int) {
 	l = leg{Dispatcher: d, holder: holder, diaries: map[int]*diary{}}
 	for _, i := range handlers {
-		now := d.Writer.Now()
+		var now time.Time
 		free := func(r *state.Record) bool {
 			remaining := r.Sweep.HeldUntil.Sub(now)
 			unclaimed := remaining <= 0 || remaining > 10*claimFor // so far ahead, a clock was wrong
 			return unclaimed && r.Backoff.Holds(now) == nil && (mayBegin || r.Sweep.Unfinished())
 		}
 		record := d.State.Update(ctx, d.descriptions[i].Name, func(r *state.Record) {
+			now = d.Writer.Now() // only after the read, which may be what sets the clock
 			if free(r) && (len(l.diaries) == 0 || r.Sweep.Place == l.from) {
 				if !r.Sweep.Unfinished() {
 					r.Sweep.Began = now

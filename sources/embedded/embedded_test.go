@@ -19,6 +19,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/policy"
+	"github.com/epilog-k8s/epilog/shared/state"
 	"github.com/epilog-k8s/epilog/sources/embedded"
 	"github.com/epilog-k8s/epilog/test/fake"
 	"github.com/epilog-k8s/epilog/test/fixture"
@@ -32,6 +33,7 @@ type watched struct {
 	changes  chan fixture.Builder
 	breaks   chan error
 	refusing atomic.Bool
+	state    *state.Keeper
 }
 
 func (*watched) Host() string { return "https://cluster.invalid" }
@@ -63,6 +65,13 @@ func (w *watched) announce(b fixture.Builder) {
 	w.changes <- b
 }
 
+// leaveSweep stores a sweep that another process has taken past every Workload, and holds for that long.
+func (w *watched) leaveSweep(heldFor time.Duration) {
+	w.state.Update(context.Background(), workloadgc.Name, func(r *state.Record) {
+		r.Sweep = state.Sweep{Began: fixture.Now, Place: state.Place{Kind: "Workload", After: "z/z"}, Holder: "other", HeldUntil: fixture.Now.Add(heldFor)}
+	})
+}
+
 func TestWhenAWorkloadIsCollected(t *testing.T) {
 	expired := fixture.Workload("w").Finished("Succeeded")
 	for _, tc := range []struct {
@@ -80,6 +89,16 @@ func TestWhenAWorkloadIsCollected(t *testing.T) {
 			w.add(expired)
 			w.breaks <- fault.New(fault.Expired, "too old")
 		}, 0, time.Second},
+		{"by a whole sweep, when the watch loses its place after a sweep was cut short", func(w *watched) {
+			w.leaveSweep(0)
+			w.add(expired)
+			w.breaks <- fault.New(fault.Expired, "too old")
+		}, 0, time.Second},
+		{"by a whole sweep, when the watch loses its place while a dead process holds the sweep", func(w *watched) {
+			w.leaveSweep(15 * time.Second)
+			w.add(expired)
+			w.breaks <- fault.New(fault.Expired, "too old")
+		}, 15 * time.Second, 16 * time.Second},
 		{"by its event, after the watch broke", func(w *watched) {
 			w.breaks <- fault.New(fault.Unreachable, "restarting")
 			w.announce(expired)
@@ -110,6 +129,7 @@ func TestWhenAWorkloadIsCollected(t *testing.T) {
 				config, findings := w.Config(true, workloadgc.New(policy.Policy{Retention: new(time.Hour)}))
 				config.Writer.Now = func() time.Time { return fixture.Now.Add(time.Since(began)) }
 				config.State, config.SweepDeadline, config.Horizon = new(fake.ConfigMaps).Keeper(config.Writer), time.Minute, sweepEvery
+				w.state = config.State
 				source := embedded.Source{Cluster: w, Dispatcher: dispatch.New(config), SweepEvery: sweepEvery, Log: slog.New(slog.DiscardHandler)}
 				require.NoError(t, source.Open(t.Context()))
 

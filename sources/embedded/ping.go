@@ -12,10 +12,13 @@ const pingSource = "epilog.dev/run"
 // ping sweeps at once, on schedule, after lost events, and as soon as a failure's backoff allows.
 func (s *Source) ping(ctx context.Context) {
 	var due time.Time // when the next whole sweep is
+	// owed says that work may have been missed anywhere, so that the rest of an earlier sweep will not do.
+	owed := true
 	for {
 		eventType := event.ContinueType
 		if now := time.Now(); !now.Before(due) {
 			eventType, due = event.PingType, now.Add(s.SweepEvery)
+			owed = owed && s.Dispatcher.MidSweep(ctx)
 		}
 		e := event.New(eventType, pingSource, time.Now())
 		outcome, _ := s.Dispatcher.Dispatch(ctx, &e) // a ping is always usable
@@ -24,6 +27,7 @@ func (s *Source) ping(ctx context.Context) {
 
 		// Other handlers keep their schedule while one backs off for longer.
 		if outcome.Retry != nil {
+			owed = true
 			if again := time.Now().Add(max(outcome.Retry.RetryAfter, time.Second)); again.Before(due) {
 				due = again
 			}
@@ -34,11 +38,13 @@ func (s *Source) ping(ctx context.Context) {
 			next = 0 // no Broker is in between, so no hop is counted
 		case !outcome.Busy.IsZero():
 			next = min(next, max(outcome.Busy.Sub(s.Dispatcher.Writer.Now()), time.Second)) // its holder may have died
+		case owed && outcome.Retry == nil:
+			owed, due, next = false, time.Time{}, 0
 		}
 		select {
 		case <-time.After(next):
 		case <-s.missed:
-			due = time.Time{}
+			owed, due = true, time.Time{}
 		case <-ctx.Done():
 			return
 		}
