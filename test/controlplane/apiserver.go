@@ -12,9 +12,15 @@ import (
 // RestartAPIServer kills the API server, which breaks every watch, and starts
 // another with the same address, certificate and etcd.
 func (c *Cluster) RestartAPIServer(ctx context.Context) error {
+	return c.WithoutAPIServer(ctx, func() {})
+}
+
+// WithoutAPIServer is RestartAPIServer with something to do while none runs.
+func (c *Cluster) WithoutAPIServer(ctx context.Context, meanwhile func()) error {
 	if err := c.currentAPIServer().Stop(); err != nil {
 		return err
 	}
+	meanwhile()
 	return c.startAPIServer(ctx)
 }
 

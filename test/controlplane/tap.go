@@ -10,8 +10,10 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/client-go/rest"
 )
@@ -26,6 +28,8 @@ type Tap struct {
 	mu        sync.Mutex
 	exchanges []Exchange
 	holds     []*Hold
+
+	shift, lag atomic.Int64
 }
 
 // Exchange is a request that the API server has begun to answer.
@@ -33,11 +37,15 @@ type Exchange struct {
 	Method string
 	URL    url.URL
 	Status int
+	// At is when the answer began, and RetryAfter the wait that it asked for.
+	At         time.Time
+	RetryAfter time.Duration
 }
 
 // Hold is a request that a tap keeps back.
 type Hold struct {
 	matches  func(*http.Request) bool
+	every    bool
 	arrived  atomic.Bool
 	released chan struct{}
 }
@@ -65,7 +73,11 @@ func (c *Cluster) Tap() (*Tap, error) {
 			tap.delay(request.In)
 			request.SetURL(target)
 		},
-		ModifyResponse: tap.record,
+		ModifyResponse: func(response *http.Response) error {
+			tap.record(response)
+			tap.distort(response)
+			return nil
+		},
 		// Drop the connection, as an API server that is away does.
 		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
 		ErrorLog:     silent,
@@ -95,10 +107,21 @@ func (t *Tap) Close() {
 }
 
 // Hold keeps back the next request that matches, until it is released or its client gives up.
-func (t *Tap) Hold(matches func(*http.Request) bool) *Hold {
+func (t *Tap) Hold(matches func(*http.Request) bool) *Hold { return t.hold(matches, false) }
+
+// HoldAll is Hold for every request that matches.
+func (t *Tap) HoldAll(matches func(*http.Request) bool) *Hold { return t.hold(matches, true) }
+
+// ShiftClock adds to the Date of later answers. To the client, its own clock is then off by the opposite.
+func (t *Tap) ShiftClock(by time.Duration) { t.shift.Store(int64(by)) }
+
+// Lag keeps each later answer back for that long, after it has been dated.
+func (t *Tap) Lag(by time.Duration) { t.lag.Store(int64(by)) }
+
+func (t *Tap) hold(matches func(*http.Request) bool, every bool) *Hold {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	hold := &Hold{matches: matches, released: make(chan struct{})}
+	hold := &Hold{matches: matches, every: every, released: make(chan struct{})}
 	t.holds = append(t.holds, hold)
 	return hold
 }
@@ -120,7 +143,7 @@ func (t *Tap) delay(request *http.Request) {
 	holds := slices.Clone(t.holds)
 	t.mu.Unlock()
 	for _, hold := range holds {
-		if hold.matches(request) && hold.arrived.CompareAndSwap(false, true) {
+		if hold.matches(request) && (hold.arrived.CompareAndSwap(false, true) || hold.every) {
 			select {
 			case <-hold.released:
 			case <-request.Context().Done():
@@ -129,9 +152,19 @@ func (t *Tap) delay(request *http.Request) {
 	}
 }
 
-func (t *Tap) record(response *http.Response) error {
+func (t *Tap) record(response *http.Response) {
+	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")) // Most answers have none.
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.exchanges = append(t.exchanges, Exchange{response.Request.Method, *response.Request.URL, response.StatusCode})
-	return nil
+	t.exchanges = append(t.exchanges, Exchange{
+		Method: response.Request.Method, URL: *response.Request.URL, Status: response.StatusCode,
+		At: time.Now(), RetryAfter: time.Duration(seconds) * time.Second,
+	})
+}
+
+func (t *Tap) distort(response *http.Response) {
+	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+		response.Header.Set("Date", date.Add(time.Duration(t.shift.Load())).Format(http.TimeFormat))
+	}
+	time.Sleep(time.Duration(t.lag.Load()))
 }

@@ -156,4 +156,10 @@ func doesWhatItCanWithKueueDown(s *scene) {
 	}
 	assert.True(s.t, s.gone(unheld))
 	assert.Equal(s.t, before, s.versions(l.all()...), "nothing is more stuck than it was")
+
+	// The conversion webhook stays down, and is not needed.
+	require.NoError(s.t, s.cluster.WithoutKueueWebhooks(s.t.Context(), func() { epilog = s.sweep(apply...) }))
+
+	assert.ElementsMatch(s.t, work(plan.Applied), reported(epilog))
+	s.assertTidied(l)
 }

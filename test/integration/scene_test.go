@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/epilog-k8s/epilog/shared/object"
@@ -44,6 +46,17 @@ func newScene(t *testing.T) *scene {
 	t.Helper()
 	t.Parallel()
 	return sceneOn(t, commonCluster(t))
+}
+
+// together plays scenes on the common cluster all at once, which suits those that mostly wait.
+func together(t *testing.T, plays map[string]func(*scene)) {
+	t.Helper()
+	t.Parallel()
+	var playing sync.WaitGroup
+	for name, play := range plays {
+		playing.Go(func() { t.Run(name, func(t *testing.T) { play(sceneOn(t, commonCluster(t))) }) })
+	}
+	playing.Wait()
 }
 
 func sceneOn(t *testing.T, cluster *controlplane.Cluster) *scene {
@@ -148,6 +161,17 @@ func (s *scene) versions(builders ...fixture.Builder) map[string]string {
 		versions[obj.GetKind()+"/"+obj.GetName()] = obj.GetResourceVersion()
 	}
 	return versions
+}
+
+// written returns the names of the users' objects that epilog has tried to change, each once.
+func (s *scene) written() []string {
+	names := sets.New[string]()
+	for _, write := range s.tap.Writes() {
+		if at := write.URL.Path; !strings.Contains(at, "/configmaps") && !strings.HasSuffix(at, "/events") {
+			names.Insert(path.Base(strings.TrimSuffix(at, "/status")))
+		}
+	}
+	return sets.List(names)
 }
 
 func (s *scene) patch(b fixture.Builder, mergePatch string) error {

@@ -28,8 +28,10 @@ func TestAChangingCluster(t *testing.T) {
 		{"only v1beta1 is served", controlplane.V1beta1, speaksOnlyV1beta1},
 		{"v1beta1 is stored", controlplane.V1beta1Stored, speaksOnlyV1beta1},
 		{"the API server restarts under run", controlplane.V1beta2, survivesARestart},
+		{"the API server restarts in mid-sweep", controlplane.V1beta2, survivesARestartInMidSweep},
 		{"history is lost under sweep and run", controlplane.V1beta2, survivesCompaction},
 		{"history is lost between the legs of a sweep", controlplane.V1beta2, resumesWithAnExpiredToken},
+		{"conversion is down, with Workloads stored in both versions", controlplane.V1beta1Stored, waitsForConversion},
 		{"Kueue has been uninstalled", controlplane.V1beta2, releasesWhatKueueLeft},
 	} {
 		t.Run(step.name, func(t *testing.T) {
@@ -69,10 +71,12 @@ func followsTheCRD(s *scene) {
 		awaitReport(epilog, "applied delete Workload/"+install.version+" RetentionExpired")
 
 		require.NoError(s.t, s.cluster.RemoveKueueCRDs(s.t.Context()))
-		s.create(deletedPod("after-" + install.version))
-		awaitReport(epilog, "applied release Pod/after-"+install.version+" PodDeleted")
+		member := "member-" + install.version
+		s.create(deletedPod("after-"+install.version), fixture.Pod(member).Group(member, 2).Failed())
+		awaitReport(epilog, "applied release Pod/after-"+install.version+" PodDeleted", "unknown none Pod/"+member+" KindNotServed")
 	}
 	epilog.Stop()
+	assert.ElementsMatch(s.t, []string{"v1beta2", "after-v1beta2", "v1beta1", "after-v1beta1"}, s.written())
 }
 
 func speaksOnlyV1beta1(s *scene) {
@@ -101,6 +105,56 @@ func survivesARestart(s *scene) {
 	awaitReport(epilog, work(plan.Applied)...)
 	epilog.Stop()
 	s.assertTidied(l)
+	assert.ElementsMatch(s.t, []string{"swept", "failed", "old", "expired"}, s.written())
+}
+
+func survivesARestartInMidSweep(s *scene) {
+	once := sceneOn(s.t, s.cluster)
+	forRun, forSweep := s.newBacklog(), once.newBacklog()
+	run, sweep := s.run(append(apply, "--sweep-every", "1h")...), once.start("sweep", apply...)
+	forRun.awaitHalfDone(run)
+	forSweep.awaitHalfDone(sweep)
+
+	require.NoError(s.t, s.cluster.WithoutAPIServer(s.t.Context(), func() {
+		forRun.deletes.Release()
+		forSweep.deletes.Release()
+		assert.Equal(s.t, 1, sweep.Wait())
+		assert.Contains(s.t, sweep.Stderr(), "the sweep stopped early")
+		run.AwaitLog("the sweep stopped early")
+	}))
+
+	assert.Zero(s.t, once.sweep(apply...).Wait())
+	forSweep.assertCleared()
+	run.Await("it cleared the backlog", forRun.cleared)
+	forRun.assertCleared()
+}
+
+func waitsForConversion(s *scene) {
+	ctx, l, single := s.t.Context(), newLeftovers(), deletedPod("single")
+	s.create(append(l.all(), single)...)
+	require.NoError(s.t, s.cluster.InstallKueueCRDs(ctx, controlplane.V1beta2))
+	s.create(expired("since"))
+	require.NoError(s.t, s.cluster.DeadConversion(ctx))
+	s.await("the older Workloads cannot be read", func() bool {
+		_, err := s.Get(ctx, l.group)
+		return err != nil
+	})
+
+	sweep := s.sweep(append(apply, "--min-age", "0s")...)
+	run := s.run(append(apply, "--min-age", "0s", "--sweep-every", "1h")...)
+	run.AwaitLog("work left undone")
+
+	assert.Equal(s.t, 1, sweep.Wait())
+	assert.Contains(s.t, sweep.Stderr(), "cannot call the conversion webhook")
+	assert.Contains(s.t, reported(sweep), "unknown none Pod/failed WebhookUnreachable")
+	assert.Equal(s.t, []string{"single"}, s.written(), "only what needs no Workload")
+
+	require.NoError(s.t, s.cluster.InstallKueueCRDs(ctx, controlplane.V1beta2))
+
+	awaitReport(run, append(work(plan.Applied), "applied delete Workload/since RetentionExpired")...)
+	run.Stop()
+	s.assertTidied(l)
+	assert.ElementsMatch(s.t, []string{"single", "failed", "old", "expired", "since"}, s.written())
 }
 
 func survivesCompaction(s *scene) {
@@ -115,7 +169,7 @@ func survivesCompaction(s *scene) {
 		return r.URL.Query().Has("watch") && strings.HasSuffix(r.URL.Path, "/pods")
 	})
 	run := watched.runPastFirstSweep()
-	watched.create(deletedPod("missed"))
+	watched.create(deletedPod("missed"), fixture.Pod("running").Deleting())
 
 	require.NoError(s.t, s.cluster.ForgetHistory(s.t.Context()))
 	secondPage.Release()
@@ -124,5 +178,7 @@ func survivesCompaction(s *scene) {
 	assert.Zero(s.t, sweep.Wait())
 	assert.Len(s.t, inState(sweep, plan.Planned), onePage+1)
 	assert.True(s.t, slices.ContainsFunc(s.tap.Exchanges(), func(e controlplane.Exchange) bool { return e.Status == http.StatusGone }), "the token had expired")
-	awaitReport(run, "applied release Pod/missed PodDeleted")
+	awaitReport(run, "applied release Pod/missed PodDeleted", "waiting none Pod/running StillRunning")
+	assert.Empty(s.t, s.written())
+	assert.ElementsMatch(s.t, []string{"swept", "missed"}, watched.written())
 }

@@ -1,0 +1,69 @@
+package integration
+
+import (
+	"net/http"
+	"path"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	kueueapi "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/epilog-k8s/epilog/test/fixture"
+)
+
+func TestAKillInMidSweepLosesNoWork(t *testing.T) {
+	together(t, map[string]func(*scene){
+		"sweep, between a patch and its delete":   killedSweepIsRunAgain,
+		"run, between a patch and its delete":     killedRunIsTakenOver,
+		"sweep, between a finish and its release": killedOverAnOrphan,
+	})
+}
+
+func killedSweepIsRunAgain(s *scene) {
+	b := s.newBacklog()
+	killed := s.start("sweep", apply...)
+	b.awaitHalfDone(killed)
+
+	killed.Kill()
+	b.deletes.Release()
+
+	left := s.workloads()
+	assert.False(s.t, slices.ContainsFunc(left, func(w kueueapi.Workload) bool { return w.DeletionTimestamp != nil }), "none is left hanging")
+	assert.Zero(s.t, s.sweep(apply...).Wait())
+	b.assertCleared()
+}
+
+// The stored place is past the Workloads that were half done, and no scheduled sweep comes to the rescue.
+func killedRunIsTakenOver(s *scene) {
+	b, flags := s.newBacklog(), slices.Concat(apply, []string{"--sweep-every", "1h"})
+	killed := s.run(flags...)
+	b.awaitHalfDone(killed)
+	keeper := s.keeper()
+	killed.Await("it stored its place", func() bool {
+		return keeper.Load(s.t.Context(), collector).Sweep.Place.After > s.Namespace+"/"+firstHeld
+	})
+
+	killed.Kill()
+	successor := s.run(flags...)
+	b.deletes.Release()
+
+	successor.Await("it cleared the backlog", b.cleared)
+	b.assertCleared()
+}
+
+func killedOverAnOrphan(s *scene) {
+	live := fixture.Job("live")
+	orphan := admitted("orphan", fixture.Job("lost"))
+	s.create(live, admitted("owned", live), orphan)
+	release := s.tap.Hold(func(r *http.Request) bool { return r.Method == http.MethodPatch && path.Base(r.URL.Path) == "orphan" })
+	killed := s.start("sweep", applyAtOnce...)
+	killed.Await("it sent the release", release.Arrived)
+
+	killed.Kill()
+
+	assert.Equal(s.t, "OwnerNotFound", finishReason(s.workload(orphan)))
+	assert.Equal(s.t, reclaimed("orphan")[1:], reported(s.sweep(applyAtOnce...)))
+	assert.Empty(s.t, s.get(orphan).GetFinalizers())
+	assert.Equal(s.t, []string{"orphan"}, s.written())
+}
