@@ -30,15 +30,17 @@ const (
 // Backoff is a run of failures, and the wait that it has earned.
 type Backoff struct {
 	Failures int         `json:"failures"`
+	Since    time.Time   `json:"since,omitzero"`
 	Until    time.Time   `json:"until"`
 	Cause    fault.Cause `json:"cause"`
 	Message  string      `json:"message"`
 }
 
-// Holds returns the failure to report in place of trying, or nil if the wait is over.
+// Holds returns the failure to report in place of trying, or nil if the wait is over. One that has
+// yet to begin was timed by a fast clock, which an API server that was away could not correct.
 func (b Backoff) Holds(now time.Time) *fault.Error {
 	remaining := b.Until.Sub(now)
-	if remaining <= 0 || remaining > longestWait {
+	if remaining <= 0 || remaining > longestWait || b.Since.Sub(now) > FirstDelay {
 		return nil
 	}
 	held := fault.New(b.Cause, "not tried until %s, because %s", b.Until.UTC().Format(time.RFC3339), b.Message)
@@ -52,7 +54,7 @@ func (b Backoff) After(failed *fault.Error, now time.Time) Backoff {
 	if b.Holds(now) == nil {
 		b.Failures = max(b.Failures, 0) + 1
 		delay := min(FirstDelay<<min(b.Failures-1, 10), MaxDelay)
-		b.Until = now.Add(wait.Jitter(delay, jitter))
+		b.Since, b.Until = now, now.Add(wait.Jitter(delay, jitter))
 		b.Cause, b.Message = failed.Cause, strings.ToValidUTF8(failed.Message[:min(len(failed.Message), maxMessage)], "")
 	}
 	if asked := now.Add(min(failed.RetryAfter, longestWait)); asked.After(b.Until) {
