@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/turns"
 )
 
 const (
@@ -32,6 +33,7 @@ type Client struct {
 	rest      *rest.RESTClient
 	host      string
 	resources resourceCache
+	queries   turns.Turns[query, listed]
 	dryRun    bool
 	skew      atomic.Int64
 	now       func() time.Time

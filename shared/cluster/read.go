@@ -133,3 +133,22 @@ func (d *download) Read(into []byte) (int, error) {
 	}
 	return n, err
 }
+
+// peek returns the revision and size of a listing, for the price of one object's metadata.
+func (c *Client) peek(ctx context.Context, kind schema.GroupKind, namespace string) (metav1.ListMeta, error) {
+	var list struct {
+		Metadata metav1.ListMeta `json:"metadata"`
+	}
+	request, err := c.collection(ctx, http.MethodGet, kind, namespace)
+	if err != nil {
+		return list.Metadata, err
+	}
+	body, err := send(ctx, request.Param("limit", "1").SetHeader("Accept", acceptMetadataList))
+	if err != nil {
+		return list.Metadata, c.noting(kind, err)
+	}
+	if err := json.Unmarshal(body, &list, object.JSON); err != nil {
+		return list.Metadata, unreadable(err)
+	}
+	return list.Metadata, nil
+}

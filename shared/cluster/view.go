@@ -2,10 +2,9 @@ package cluster
 
 import (
 	"context"
-	"maps"
-	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
@@ -26,13 +25,22 @@ func (c *Client) View() view.View { return &liveView{Client: c} }
 // sweep would download a namespace's pods once for each group in it.
 type liveView struct {
 	*Client
-	listings shared[query, map[string][]object.Object]
-	objects  shared[object.Ref, object.Object]
+	listings recent[query, filed]
+	objects  recent[object.Ref, object.Object]
 }
 
 type query struct {
 	index               *view.Index
 	namespace, selector string
+	thrifty             bool
+}
+
+// filed is a listing's objects, by their key in an index.
+type filed map[string][]object.Object
+
+type listed struct {
+	byKey filed
+	err   error
 }
 
 // Get shares what has no namespace, such as the Namespace that every decision in it asks for.
@@ -44,64 +52,46 @@ func (v *liveView) Get(ctx context.Context, ref object.Ref) (object.Object, erro
 }
 
 func (v *liveView) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
-	keep := sharedFor
+	keep, thrift := sharedFor, view.ThriftOf(ctx)
 	if index.Steady {
 		keep = steadyFor
 	}
 	for _, selector := range index.Selectors(key) {
-		q := query{index, namespace, selector}
-		byKey, err := v.listings.get(q, v.now, keep, func() (map[string][]object.Object, error) { return v.listByKey(ctx, q) })
+		q := query{index, namespace, selector, thrift != nil}
+		byKey, err := v.listings.get(q, v.now, keep, func() (filed, error) { return v.listInTurn(ctx, q) })
 		if err != nil || len(byKey[key]) > 0 {
+			thrift.Count(len(byKey[key]))
 			return byKey[key], err
 		}
 	}
 	return nil, nil
 }
 
-// shared is reads that are under way or recent.
-type shared[K comparable, V any] struct {
-	mu     sync.Mutex
-	reads  map[K]*sharedRead[V]
-	tidied time.Time
-}
-
-type sharedRead[V any] struct {
-	result  func() (V, error)
-	expires time.Time // zero while it is under way
-}
-
-func (s *shared[K, V]) get(key K, now func() time.Time, keep time.Duration, read func() (V, error)) (V, error) {
-	s.mu.Lock()
-	at := now()
-	expired := func(_ K, r *sharedRead[V]) bool { return !r.expires.IsZero() && at.After(r.expires) }
-	if at.Sub(s.tidied) > time.Second {
-		maps.DeleteFunc(s.reads, expired)
-		s.tidied = at
-	}
-	r := s.reads[key]
-	if r == nil || expired(key, r) {
-		r = &sharedRead[V]{}
-		r.result = sync.OnceValues(func() (V, error) {
-			value, err := read()
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			if r.expires = now().Add(keep); fault.CauseOf(err).Transient() {
-				r.expires = at // the next to ask tries again
+// listInTurn lets events about many groups of one namespace share the next listing of its pods.
+func (c *Client) listInTurn(ctx context.Context, q query) (filed, error) {
+	result := c.queries.Share(q, func() listed {
+		if q.thrifty && q.selector == "" {
+			if err := c.fitsOnePage(ctx, q.index.Kind, q.namespace); err != nil {
+				return listed{err: err}
 			}
-			return value, err
-		})
-		if s.reads == nil {
-			s.reads = map[K]*sharedRead[V]{}
 		}
-		s.reads[key] = r
+		byKey, err := c.listByKey(ctx, q)
+		return listed{byKey, err}
+	})
+	return result.byKey, result.err
+}
+
+func (c *Client) fitsOnePage(ctx context.Context, kind schema.GroupKind, namespace string) error {
+	list, err := c.peek(ctx, kind, namespace)
+	if err == nil && list.Continue != "" && (list.RemainingItemCount == nil || *list.RemainingItemCount >= pageSize) {
+		return fault.New(fault.Deferred, "it takes reading over %d %ss to tell, which is left to the next sweep", pageSize, kind.Kind)
 	}
-	s.mu.Unlock()
-	return r.result()
+	return err
 }
 
 // listByKey reads all pages at one revision. An expired token is an error here: a group must be counted at one time.
-func (c *Client) listByKey(ctx context.Context, q query) (map[string][]object.Object, error) {
-	byKey := map[string][]object.Object{}
+func (c *Client) listByKey(ctx context.Context, q query) (filed, error) {
+	byKey := filed{}
 	for token := ""; ; {
 		page, err := c.page(ctx, q.index.Kind, q.namespace, q.selector, token)
 		if err != nil {

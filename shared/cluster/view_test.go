@@ -87,3 +87,35 @@ func TestWhenAListingIsShared(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEventListsNoLargeNamespace(t *testing.T) {
+	pod := fixture.Pod("a-0").Group("a", 1)
+	peeked := func(metadata string) answer { return ok(`{"metadata":{` + metadata + `}}`) }
+	for _, tc := range []struct {
+		name       string
+		index      *view.Index
+		answers    []answer
+		wantLimits []string
+		wantCause  fault.Cause
+	}{
+		{"a selector is enough", kueue.PodsByGroup, []answer{list("", pod)}, []string{"500"}, ""},
+		{"one pod", kueue.AllPodsByGroup, []answer{peeked(""), list("", pod)}, []string{"1", "500"}, ""},
+		{"one page", kueue.AllPodsByGroup, []answer{peeked(`"continue":"c","remainingItemCount":499`), list("", pod)}, []string{"1", "500"}, ""},
+		{"more", kueue.AllPodsByGroup, []answer{peeked(`"continue":"c","remainingItemCount":500`)}, []string{"1"}, fault.Deferred},
+		{"the server does not say", kueue.AllPodsByGroup, []answer{peeked(`"continue":"c"`)}, []string{"1"}, fault.Deferred},
+		{"or refuses", kueue.AllPodsByGroup, []answer{failure(http.StatusForbidden)}, []string{"1"}, fault.Forbidden},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			s := newServer(t)
+			s.on(podsPath, tc.answers...)
+			ctx, thrift := view.Thrifty(t.Context())
+
+			found, err := s.client.View().Find(ctx, tc.index, "team-a", "a")
+
+			assert.Equal(t, tc.wantCause, fault.CauseOf(err))
+			assert.Equal(t, tc.wantLimits, s.params(podsPath, "limit"))
+			assert.Equal(t, err == nil, len(found) == 1)
+			assert.Len(t, found, thrift.Found())
+		})
+	}
+}

@@ -19,6 +19,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/state"
+	"github.com/epilog-k8s/epilog/shared/turns"
 	"github.com/epilog-k8s/epilog/shared/view"
 	"github.com/epilog-k8s/epilog/shared/writer"
 )
@@ -51,12 +52,15 @@ type Config struct {
 type Dispatcher struct {
 	Config
 	descriptions []handler.Description
-	turns        turns
+	// turns keeps one process from racing itself.
+	turns  turns.Turns[Task, Outcome]
+	echoes echoes
 }
 
 // New returns a dispatcher.
 func New(config Config) *Dispatcher {
-	d := &Dispatcher{Config: config}
+	d := &Dispatcher{Config: config, echoes: newEchoes()}
+	d.Writer.Collecting = d.echoes.expect
 	for _, h := range config.Handlers {
 		d.descriptions = append(d.descriptions, h.Describe())
 	}
@@ -113,6 +117,8 @@ func (d *Dispatcher) Route(e *event.Event) (tasks []Due, err error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case obj != nil && d.echoes.heard(hint.How, obj.Header()):
+		return nil, nil
 	case obj != nil:
 		return d.Notice(hint.How, obj), nil
 	case hint.How == handler.Deleted:
@@ -152,7 +158,7 @@ func (d *Dispatcher) Do(ctx context.Context, due Due) Outcome {
 	if due.At.After(d.Writer.Now()) {
 		return Outcome{Later: d.later(due)}
 	}
-	return d.turns.take(due.Task, true, func() Outcome {
+	return d.turns.Share(due.Task, func() Outcome {
 		if due.look != handler.Listed {
 			return d.look(ctx, due.subject, due.look)
 		}
@@ -171,7 +177,9 @@ func (d *Dispatcher) doAlone(ctx context.Context, task Task) Outcome {
 		return Outcome{Retry: held}
 	}
 	p := d.newPass(map[int]*diary{task.handler: {before: record}})
+	ctx, thrift := view.Thrifty(ctx)
 	outcome := p.run(ctx, task, d.Source.View())
+	outcome.found = thrift.Found()
 	if diary := p.diaries[task.handler]; d.State != nil && diary.hasNews() {
 		record = d.State.Update(ctx, name, func(r *state.Record) { diary.enter(r, d.Writer.Now()) })
 		outcome.backOff(record.Backoff.Holds(d.Writer.Now()))

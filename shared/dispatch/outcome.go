@@ -32,6 +32,9 @@ type Outcome struct {
 	Busy time.Time
 	// NotServed are the kinds that a sweep skipped because the cluster lacks them.
 	NotServed []schema.GroupKind
+
+	// found is how many related objects a task had to read.
+	found int
 }
 
 // Log says what no finding has said about the work for an event.

@@ -25,11 +25,13 @@ type Queue struct {
 	dispatcher *Dispatcher
 	log        *slog.Logger
 	tasks      workqueue.TypedRateLimitingInterface[Task]
+	rests      rests
 }
 
 // NewQueue returns a queue for work within the dispatcher's horizon.
 func (d *Dispatcher) NewQueue(log *slog.Logger) *Queue {
-	return &Queue{d, log, workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[Task](firstRetry, lastRetry))}
+	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[Task](firstRetry, lastRetry)
+	return &Queue{dispatcher: d, log: log, tasks: workqueue.NewTypedRateLimitingQueue(retries)}
 }
 
 // Add never blocks.
@@ -57,17 +59,28 @@ func (q *Queue) work(ctx context.Context) {
 		if closed || ctx.Err() != nil {
 			return
 		}
-		outcome := q.dispatcher.Do(ctx, Due{Task: task})
-		outcome.Log(q.log, "")
-		q.Add(outcome.Later...)
-		switch {
-		case outcome.Retry == nil || q.tasks.NumRequeues(task) >= maxRetries || outcome.Retry.RetryAfter > q.dispatcher.Horizon:
-			q.tasks.Forget(task)
-		case outcome.Retry.RetryAfter > 0:
-			q.tasks.AddAfter(task, outcome.Retry.RetryAfter)
-		default:
-			q.tasks.AddRateLimited(task)
+		if rest := q.rests.remaining(task, time.Now()); rest > 0 {
+			q.tasks.AddAfter(task, rest)
+		} else {
+			q.do(ctx, task)
 		}
 		q.tasks.Done(task)
+	}
+}
+
+func (q *Queue) do(ctx context.Context, task Task) {
+	outcome := q.dispatcher.Do(ctx, Due{Task: task})
+	outcome.Log(q.log, "")
+	if !q.dispatcher.RunsJobs(task) { // a Job's pods wait for each decision
+		q.rests.earn(task, outcome.found, time.Now())
+	}
+	q.Add(outcome.Later...)
+	switch {
+	case outcome.Retry == nil || q.tasks.NumRequeues(task) >= maxRetries || outcome.Retry.RetryAfter > q.dispatcher.Horizon:
+		q.tasks.Forget(task)
+	case outcome.Retry.RetryAfter > 0:
+		q.tasks.AddAfter(task, outcome.Retry.RetryAfter)
+	default:
+		q.tasks.AddRateLimited(task)
 	}
 }

@@ -62,6 +62,9 @@ func (d *Dispatcher) Sweep(ctx context.Context) Outcome {
 func (d *Dispatcher) newSweep(diaries map[int]*diary, from state.Place, stopAt time.Time) *sweep {
 	s := &sweep{pass: d.newPass(diaries), stopAt: stopAt, place: from, postponed: map[Task]int{}}
 	s.patientUntil, s.review = stopAt, s.postpone
+	if d.Writer.Scope.All {
+		s.steady = view.Widening(s.steady)
+	}
 	return s
 }
 
@@ -123,7 +126,7 @@ func (s *sweep) work(ctx context.Context, round []chore) (all bool) {
 			s.record(s.run(ctx, c.Task, v))
 		} else {
 			workers.Go(func() error {
-				s.record(s.turns.take(c.Task, false, func() Outcome { return s.run(ctx, c.Task, v) }))
+				s.record(s.turns.Take(c.Task, func() Outcome { return s.run(ctx, c.Task, v) }))
 				return nil
 			})
 		}

@@ -2,7 +2,6 @@ package event
 
 import (
 	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 	"strconv"
@@ -13,29 +12,31 @@ import (
 // FromBinary reads and validates an event whose attributes are headers with the
 // given prefix ("ce-" over HTTP) and whose data is the body. It keeps the body.
 func FromBinary(prefix string, headers map[string][]string, body []byte) (Event, error) {
-	var version string
+	var (
+		version string
+		given   = make([]attribute, 0, 16)
+	)
 	for header, values := range headers {
-		if strings.EqualFold(header, prefix+"specversion") && len(values) > 0 {
+		switch isAttribute := len(header) >= len(prefix) && strings.EqualFold(header[:len(prefix)], prefix); {
+		case len(values) == 0:
+		case isAttribute && strings.EqualFold(header[len(prefix):], "specversion"):
 			version = unescaped(values[0])
+		case isAttribute && strings.EqualFold(header[len(prefix):], "datacontenttype"):
+			// The binding carries it as Content-Type, which alone describes the body.
+		case isAttribute:
+			given = append(given, attribute{strings.ToLower(header[len(prefix):]), values})
+		case strings.EqualFold(header, "content-type") && values[0] != "":
+			given = append(given, attribute{"datacontenttype", values})
 		}
 	}
 	e, err := ofVersion(version)
 	if err != nil {
 		return Event{}, err
 	}
-	for _, header := range slices.Sorted(maps.Keys(headers)) {
-		values := headers[header]
-		name, isAttribute := strings.CutPrefix(strings.ToLower(header), prefix)
-		switch {
-		case len(values) == 0 || name == "specversion":
-		case isAttribute && name == "datacontenttype":
-			// The binding carries it as Content-Type, which alone describes the body.
-		case isAttribute:
-			err = setHeader(&e, name, values)
-		case name == "content-type" && values[0] != "":
-			err = setText(&e, "datacontenttype", values[0])
-		}
-		if err != nil {
+	// In order, so that an event with two faults always gets the same answer.
+	slices.SortFunc(given, func(a, b attribute) int { return strings.Compare(a.name, b.name) })
+	for _, each := range given {
+		if err := each.set(&e); err != nil {
 			return Event{}, err
 		}
 	}
@@ -45,15 +46,23 @@ func FromBinary(prefix string, headers map[string][]string, body []byte) (Event,
 	return e, validate(&e)
 }
 
-func setHeader(e *Event, name string, values []string) error {
-	if slices.ContainsFunc(values, func(value string) bool { return value != values[0] }) {
-		return fmt.Errorf("attribute %.80q: is given twice, with different values", name)
+type attribute struct {
+	name   string
+	values []string
+}
+
+func (a attribute) set(e *Event) error {
+	if a.name == "datacontenttype" {
+		return setText(e, a.name, a.values[0])
 	}
-	text := unescaped(values[0])
+	if slices.ContainsFunc(a.values, func(value string) bool { return value != a.values[0] }) {
+		return fmt.Errorf("attribute %.80q: is given twice, with different values", a.name)
+	}
+	text := unescaped(a.values[0])
 	if !utf8.ValidString(text) {
-		return fmt.Errorf("attribute %.80q: is not UTF-8", name)
+		return fmt.Errorf("attribute %.80q: is not UTF-8", a.name)
 	}
-	return setText(e, name, text)
+	return setText(e, a.name, text)
 }
 
 // unescaped undoes the binding's quoting and percent-encoding. Many senders skip them, so a stray "%" is just that.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	ce "github.com/cloudevents/sdk-go/v2/event"
+
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
@@ -79,6 +81,12 @@ func (h Hint) AsReference(original *Event) *Event {
 
 // Extension returns an extension attribute that is a string, or "".
 func Extension(e *Event, name string) string {
-	value, _ := e.Extensions()[name].(string)
+	var extensions map[string]any
+	if current, ok := e.Context.(*ce.EventContextV1); ok {
+		extensions = current.Extensions // the SDK's getter copies them all
+	} else {
+		extensions = e.Extensions()
+	}
+	value, _ := extensions[name].(string)
 	return value
 }

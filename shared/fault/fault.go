@@ -15,6 +15,7 @@ const (
 	Gone      Cause = "Gone"          // the API server says that no such object exists
 	NotServed Cause = "KindNotServed" // the cluster has no such kind, which proves nothing about an object
 	NotSaved  Cause = "NotInInput"    // a file lacks the object, which proves nothing either
+	Deferred  Cause = "LeftToSweep"   // a listing is too large to be made for one event
 )
 
 // Refusals that retrying soon will not mend.
@@ -38,7 +39,9 @@ const (
 )
 
 // Failure reports whether something went wrong, as opposed to being absent.
-func (c Cause) Failure() bool { return c != "" && c != Gone && c != NotServed && c != NotSaved }
+func (c Cause) Failure() bool {
+	return c != "" && c != Gone && c != NotServed && c != NotSaved && c != Deferred
+}
 
 // Transient reports whether the same request may succeed soon.
 func (c Cause) Transient() bool {

@@ -12,6 +12,10 @@ type Pod struct {
 	Spec struct {
 		NodeName string                     `json:"nodeName"`
 		Gates    []corev1.PodSchedulingGate `json:"schedulingGates"`
+		// These are the bulk of a spec.
+		Containers     unread `json:"containers,omitzero"`
+		InitContainers unread `json:"initContainers,omitzero"`
+		Volumes        unread `json:"volumes,omitzero"`
 	} `json:"spec"`
 	Status struct {
 		Phase          corev1.PodPhase `json:"phase"`

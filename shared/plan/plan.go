@@ -50,7 +50,9 @@ func (p *Plan) Doubt(obj object.Object, why Why) {
 func (p *Plan) Unread(obj object.Object, err error) {
 	failed := fault.Of(err)
 	note := about(obj, None, Unknown, Why{Reason: string(failed.Cause), Message: err.Error()})
-	note.Fault = failed
+	if note.Fault = failed; failed.Cause == fault.Deferred {
+		note.State = Waiting
+	}
 	p.Notes = append(p.Notes, note)
 }
 

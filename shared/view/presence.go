@@ -16,7 +16,7 @@ import (
 func Presence(kind schema.GroupKind, selector string, passes func(object.Object) bool) *Index {
 	present := []object.Object{object.Stub(object.Ref{Kind: kind})}
 	return &Index{
-		Kind: kind, Steady: true,
+		Kind: kind, Steady: true, Global: true,
 		Key: func(obj object.Object) string {
 			if obj.Header().Deleting() || !passes(obj) {
 				return ""

@@ -32,25 +32,12 @@ type Index struct {
 	// Steady marks an index whose answer may be a minute old, so that a whole sweep can share it.
 	// That must never be able to turn "leave it" into a change.
 	Steady bool
+	// Global marks an index whose keys are unique across namespaces, so that one listing of all can answer for each.
+	Global bool
 }
 
 // Everything is the Selectors of an index that has no label to go by.
 func Everything(string) []string { return []string{""} }
-
-// Steadied returns a view that takes the answers of steady indexes from an older one.
-func Steadied(fresh, steady View) View { return steadied{fresh, steady} }
-
-type steadied struct {
-	View
-	steady View
-}
-
-func (s steadied) Find(ctx context.Context, index *Index, namespace, key string) ([]object.Object, error) {
-	if index.Steady {
-		return s.steady.Find(ctx, index, namespace, key)
-	}
-	return s.View.Find(ctx, index, namespace, key)
-}
 
 // Source is where objects live: a cluster or a snapshot.
 type Source interface {
