@@ -201,7 +201,7 @@ rules:
   - {"apiGroups":["trainer.kubeflow.org"],"resources":["trainjobs"],"verbs":["get"]}
   - {"apiGroups":["workload.codeflare.dev"],"resources":["appwrappers"],"verbs":["get"]}
   - {"apiGroups":["kueue.x-k8s.io"],"resources":["admissionchecks"],"verbs":["get"]}
-  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,13 +1,14 @@
 # Everything that the chart knows about each handler. The name is also that of
 # its Service, its Trigger, its directory under functions/ and its image.
 #
-#   feeds         which of the operations in feeds.yaml's feeds wake it
-#   read          rules that it always gets, in each namespace that it works in
-#   write         rules that it gets there only with apply
-#   readCluster   rules for cluster-scoped kinds
-#   readsOwners   whether it may get the kinds in owners.yaml
-#   archives      whether it writes to storage.archive
-#   optional      whether it is installed only when the value "handlers" names it
+#   feeds            which of the operations in feeds.yaml's feeds wake it
+#   read             rules that it always gets, in each namespace that it works in
+#   write            rules that it gets there only with apply
+#   readCluster      rules for cluster-scoped kinds
+#   readsOwners      whether it may get the kinds in owners.yaml
+#   listsNamespaces  whether it may list Namespaces, when it works in all
+#   archives         whether it writes to storage.archive
+#   optional         whether it is installed only when the value "handlers" names it
 
 podfinalizer:
   feeds:
@@ -38,6 +39,7 @@ workloadgc:
   readCluster:
     - {apiGroups: [kueue.x-k8s.io], resources: [admissionchecks], verbs: [get]}
   readsOwners: true
+  listsNamespaces: true
   archives: true
   write:
     - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [patch, delete]}

@@ -32,6 +32,11 @@ func (r retention) expiry(w *object.Workload) time.Time {
 	return finish.Since.Add(r.period)
 }
 
+func (r retention) over(w *object.Workload, now time.Time) bool {
+	expiry := r.expiry(w)
+	return !expiry.IsZero() && !now.Before(expiry)
+}
+
 // retentionOf is what can be told without reading the Namespace. An error is about an override's value.
 func (c collector) retentionOf(w *object.Workload) (retention, error) {
 	if period, set, err := policy.Override(&w.Head); set {
@@ -47,7 +52,7 @@ func (c collector) retentionOf(w *object.Workload) (retention, error) {
 func (c collector) expired(ctx context.Context, v view.View, w *object.Workload, now time.Time, p *plan.Plan) (plan.Why, bool) {
 	r, invalid := c.retentionOf(w)
 	var unread error
-	if !r.own {
+	if !r.own && (r.over(w, now) || !latelyPlain(ctx, v, w.Namespace)) {
 		namespace, err := v.Get(ctx, object.NamespaceRef(w.Namespace))
 		if fault.CauseOf(err).Failure() {
 			unread = fmt.Errorf("cannot tell whether the namespace sets a retention: %w", err)
@@ -58,12 +63,11 @@ func (c collector) expired(ctx context.Context, v view.View, w *object.Workload,
 		}
 	}
 
-	expiry := r.expiry(w)
 	switch {
 	case invalid != nil:
 		p.Doubt(w, plan.Because("InvalidRetention", "it is kept, because of %v", invalid))
-	case expiry.IsZero() || now.Before(expiry):
-		p.RecheckAt = expiry
+	case !r.over(w, now):
+		p.RecheckAt = r.expiry(w)
 	case unread != nil:
 		p.Unread(w, unread)
 	case r.rule < 0 || c.outranked(ctx, v, w, r.rule, p):
@@ -72,6 +76,23 @@ func (c collector) expired(ctx context.Context, v view.View, w *object.Workload,
 			policy.FormatAge(now.Sub(finish.Since)), policy.FormatDuration(r.period), r.source), true
 	}
 	return plan.Why{}, false
+}
+
+// plainNamespaces are those that set no retention. It spares a sweep a read of each, for Workloads that it then keeps.
+var plainNamespaces = &view.Index{
+	Kind: object.NamespaceKind, Steady: true, Global: true, Selectors: view.Everything, Reduce: view.Merely,
+	Key: func(namespace object.Object) string {
+		if _, set, _ := policy.Override(namespace.Header()); set {
+			return ""
+		}
+		return namespace.Header().Name
+	},
+}
+
+// latelyPlain reports whether the namespace set no retention a moment ago. False proves nothing.
+func latelyPlain(ctx context.Context, v view.View, namespace string) bool {
+	found, _ := v.Find(ctx, plainNamespaces, namespace, namespace) // the caller reads the Namespace next
+	return len(found) > 0
 }
 
 // outranked reports whether enough others finished later to fill the rule's last N.

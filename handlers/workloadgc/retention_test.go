@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
+	"github.com/epilog-k8s/epilog/shared/dispatch"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
@@ -102,4 +104,40 @@ func TestExactlyTheLastNStay(t *testing.T) {
 		slices.Sort(ages)
 		require.ElementsMatch(t, ages[:min(keep, len(ages))], left)
 	})
+}
+
+func TestASweepOfManyNamespacesHonoursEach(t *testing.T) {
+	const teams = 40
+	for name, mayList := range map[string]bool{"listed": true, "read one by one": false} {
+		t.Run(name, func(t *testing.T) {
+			var given objects
+			for i := range teams {
+				team := fmt.Sprint("team-", 10+i)
+				ns, w := fixture.Other("v1", "Namespace", team).In(""), fixture.Workload(team).In(team).Finished("Succeeded")
+				switch i {
+				case teams - 1:
+					ns.Label(policy.RetentionKey, "30m")
+				case teams - 2:
+					ns.Label(policy.RetentionKey, "forever")
+					w.FinishedAt("Succeeded", fixture.Ago(9*time.Hour))
+				}
+				given = append(given, ns, w)
+			}
+			cluster := fake.New(given...)
+			var reads atomic.Int32
+			cluster.Before = func(r fake.Request) error {
+				if r.Kind == object.NamespaceKind && r.Verb == fake.Get {
+					reads.Add(1)
+				} else if r.Kind == object.NamespaceKind && !mayList {
+					return fault.New(fault.Forbidden, "refused by the test")
+				}
+				return nil
+			}
+			config, findings := cluster.Config(true, workloadgc.New(policy.Policy{Retention: new(2 * time.Hour)}))
+
+			assert.False(t, dispatch.New(config).Sweep(t.Context()).Failed)
+			assert.Equal(t, []string{"delete team-49: RetentionExpired"}, findings.Lines())
+			assert.Equal(t, mayList, reads.Load() < teams)
+		})
+	}
 }

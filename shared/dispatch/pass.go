@@ -29,7 +29,7 @@ const (
 type pass struct {
 	*Dispatcher
 	session *writer.Session
-	steady  view.View
+	steady  *view.Steady
 	// diaries has an entry for each handler that takes part.
 	diaries map[int]*diary
 	// patientUntil lets a sweep wait out push-back. An event's sender does its own retrying.
@@ -41,7 +41,7 @@ type pass struct {
 }
 
 func (d *Dispatcher) newPass(diaries map[int]*diary) *pass {
-	return &pass{Dispatcher: d, session: d.Writer.Begin(), steady: d.Source.View(), diaries: diaries}
+	return &pass{Dispatcher: d, session: d.Writer.Begin(), steady: &view.Steady{View: d.Source.View()}, diaries: diaries}
 }
 
 // run decides and applies. After a conflict it reads and decides again; it never resends.
@@ -104,7 +104,7 @@ func (p *pass) report(ctx context.Context, task Task, finding plan.Finding) {
 }
 
 func (p *pass) decide(ctx context.Context, task Task, v view.View) plan.Plan {
-	decision, err := p.decideOnTime(ctx, task, p.session.Foresee(view.Steadied(v, p.steady)))
+	decision, err := p.decideOnTime(ctx, task, p.session.Foresee(p.steady.Behind(v)))
 	if err == nil {
 		return decision
 	}

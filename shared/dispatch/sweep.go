@@ -61,10 +61,7 @@ func (d *Dispatcher) Sweep(ctx context.Context) Outcome {
 
 func (d *Dispatcher) newSweep(diaries map[int]*diary, from state.Place, stopAt time.Time) *sweep {
 	s := &sweep{pass: d.newPass(diaries), stopAt: stopAt, place: from, postponed: map[Task]int{}}
-	s.patientUntil, s.review = stopAt, s.postpone
-	if d.Writer.Scope.All {
-		s.steady = view.Widening(s.steady)
-	}
+	s.patientUntil, s.review, s.steady.Widens = stopAt, s.postpone, d.Writer.Scope.All
 	return s
 }
 

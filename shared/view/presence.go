@@ -14,7 +14,6 @@ import (
 // Presence returns a steady index, by UID, of the objects that pass a test and are not being deleted.
 // It lets a sweep see that thousands of owners are well with one listing, in place of a read for each.
 func Presence(kind schema.GroupKind, selector string, passes func(object.Object) bool) *Index {
-	present := []object.Object{object.Stub(object.Ref{Kind: kind})}
 	return &Index{
 		Kind: kind, Steady: true, Global: true,
 		Key: func(obj object.Object) string {
@@ -24,9 +23,14 @@ func Presence(kind schema.GroupKind, selector string, passes func(object.Object)
 			return string(obj.Header().UID)
 		},
 		Selectors: func(string) []string { return []string{selector} },
-		Reduce:    func([]object.Object) []object.Object { return present[:1:1] },
+		Reduce:    Merely,
 	}
 }
+
+var something = []object.Object{&object.Other{}}
+
+// Merely is the Reduce of an index that only says whether a key has any object.
+func Merely([]object.Object) []object.Object { return something[:1:1] }
 
 // Lately reports whether a Presence index had the object a moment ago. False proves nothing.
 func Lately(ctx context.Context, v View, presence *Index, namespace string, uid types.UID) bool {

@@ -2,9 +2,8 @@ package view
 
 import (
 	"context"
+	"slices"
 	"sync"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/epilog-k8s/epilog/shared/object"
 )
@@ -12,43 +11,46 @@ import (
 // widenAfter is how many namespaces are listed one by one before all are listed at once.
 const widenAfter = 16
 
-// Steadied returns a view that takes the answers of steady indexes from an older one.
-func Steadied(fresh, steady View) View { return steadied{fresh, steady} }
+// Steady is the one view from which all decisions of a pass take their steady indexes.
+type Steady struct {
+	View View
+	// Widens is for a sweep of all namespaces. Once it has met many, a global index costs one listing in place of one for each.
+	Widens bool
+
+	mu  sync.Mutex
+	met []string
+}
+
+// Behind returns a view that is the fresh one, but for steady indexes.
+func (s *Steady) Behind(fresh View) View { return steadied{fresh, s} }
 
 type steadied struct {
 	View
-	steady View
+	steady *Steady
 }
 
 func (s steadied) Find(ctx context.Context, index *Index, namespace, key string) ([]object.Object, error) {
-	if index.Steady {
-		return s.steady.Find(ctx, index, namespace, key)
+	switch {
+	case !index.Steady:
+		return s.View.Find(ctx, index, namespace, key)
+	case index.Global && s.steady.oneOfMany(namespace):
+		return s.steady.View.Find(ctx, index, "", key)
+	case index.Kind == object.NamespaceKind:
+		return nil, nil // a few are cheaper to get than all are to list
+	default:
+		return s.steady.View.Find(ctx, index, namespace, key)
 	}
-	return s.View.Find(ctx, index, namespace, key)
 }
 
-// Widening returns a view for a sweep of all namespaces. Once that has met
-// many, a global index costs one listing in place of one for each.
-func Widening(v View) View { return &widening{View: v, met: sets.New[string]()} }
-
-type widening struct {
-	View
-	mu  sync.Mutex
-	met sets.Set[string]
-}
-
-func (w *widening) Find(ctx context.Context, index *Index, namespace, key string) ([]object.Object, error) {
-	if index.Global && w.tooMany(namespace) {
-		namespace = ""
+func (s *Steady) oneOfMany(namespace string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.Widens || slices.Contains(s.met, namespace) {
+		return false
 	}
-	return w.View.Find(ctx, index, namespace, key)
-}
-
-func (w *widening) tooMany(namespace string) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.met.Len() < widenAfter {
-		w.met.Insert(namespace)
+	if len(s.met) == widenAfter {
+		return true
 	}
-	return !w.met.Has(namespace)
+	s.met = append(s.met, namespace)
+	return false
 }

@@ -23,36 +23,34 @@ func (a asked) Find(_ context.Context, _ *view.Index, namespace, _ string) ([]ob
 	return nil, nil
 }
 
-func TestWidening(t *testing.T) {
+func TestSteady(t *testing.T) {
+	global, namespaces := view.Index{Steady: true, Global: true}, view.Index{Kind: object.NamespaceKind, Steady: true, Global: true}
 	for _, tc := range []struct {
-		name                     string
-		global                   bool
-		namespaces, wantListings int
-		wantAll                  bool
+		name                  string
+		index                 view.Index
+		widens                bool
+		namespaces            int
+		wantFresh, wantSteady int
+		wantAll               bool
 	}{
-		{"a few namespaces are listed one by one", true, 16, 16, false},
-		{"many are listed at once", true, 1000, 17, true},
-		{"but not for keys that repeat between them", false, 1000, 1000, false},
+		{name: "other indexes are read afresh", widens: true, namespaces: 100, wantFresh: 100},
+		{name: "a few namespaces are listed one by one", index: global, widens: true, namespaces: 16, wantSteady: 16},
+		{name: "many at once", index: global, widens: true, namespaces: 100, wantSteady: 17, wantAll: true},
+		{name: "but not beyond the scope", index: global, namespaces: 100, wantSteady: 100},
+		{name: "nor for keys that repeat between them", index: view.Index{Steady: true}, widens: true, namespaces: 100, wantSteady: 100},
+		{name: "a few Namespaces are not listed", index: namespaces, widens: true, namespaces: 16},
+		{name: "many are", index: namespaces, widens: true, namespaces: 100, wantSteady: 1, wantAll: true},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			source := asked{namespaces: sets.New[string]()}
-			v, index := view.Widening(source), &view.Index{Global: tc.global}
+			fresh, older := asked{namespaces: sets.New[string]()}, asked{namespaces: sets.New[string]()}
+			steady := &view.Steady{View: older, Widens: tc.widens}
 			for i := range 2 * tc.namespaces {
-				_, err := v.Find(t.Context(), index, fmt.Sprint("team-", i/2), "key")
+				_, err := steady.Behind(fresh).Find(t.Context(), &tc.index, fmt.Sprint("team-", i/2), "key")
 				assert.NoError(t, err)
 			}
-			assert.Len(t, source.namespaces, tc.wantListings)
-			assert.Equal(t, tc.wantAll, source.namespaces.Has(""))
+			assert.Len(t, fresh.namespaces, tc.wantFresh)
+			assert.Len(t, older.namespaces, tc.wantSteady)
+			assert.Equal(t, tc.wantAll, older.namespaces.Has(""))
 		})
 	}
-}
-
-func TestSteadied(t *testing.T) {
-	fresh, steady := asked{namespaces: sets.New[string]()}, asked{namespaces: sets.New[string]()}
-	for namespace, index := range map[string]*view.Index{"steady": {Steady: true}, "fresh": {}} {
-		_, err := view.Steadied(fresh, steady).Find(t.Context(), index, namespace, "key")
-		assert.NoError(t, err)
-	}
-	assert.Equal(t, sets.New("fresh"), fresh.namespaces)
-	assert.Equal(t, sets.New("steady"), steady.namespaces)
 }

@@ -30,6 +30,7 @@ A ServiceAccount with its roles. Takes a dict of
 {{- /* A Namespace can have a hold or a retention. */}}
 {{- $namespaces := dict "apiGroups" (list "") "resources" (list "namespaces") "verbs" (list "get") }}
 {{- with $values.namespaces }}{{ $_ := set $namespaces "resourceNames" . }}{{ end }}
+{{- if and $handler.listsNamespaces (empty $values.namespaces) }}{{ $_ := set $namespaces "verbs" (list "get" "list") }}{{ end }}
 {{- $cluster = append $cluster $namespaces }}
 {{- $records = append $records (print "epilog-" $name) }}
 {{- end }}
