@@ -38,9 +38,9 @@ test: ## Run every test; installs a control plane and builds Kueue the first tim
 test-unit: ## Run the tests that need no server
 	go test $(TESTFLAGS) $(UNIT)
 
-bench: ## Measure speed and memory (ONLY=pattern picks measurements, SCALE=0.1 shrinks them)
+bench: ## Measure speed and memory (ONLY=pattern picks measurements; SCALE=0.1 and ROUNDS=1 shorten them)
 	$(INSTALL) control-plane kueue
-	go run ./test/bench $(if $(ONLY),-only '$(ONLY)') $(if $(SCALE),-scale $(SCALE))
+	go run ./test/bench $(if $(ONLY),-only '$(ONLY)') $(if $(SCALE),-scale $(SCALE)) $(if $(ROUNDS),-rounds $(ROUNDS))
 
 FUZZTIME ?= 20s
 fuzz: ## Fuzz each parser for FUZZTIME

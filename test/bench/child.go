@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -68,12 +69,10 @@ func (c *child) await(ctx context.Context, pattern *regexp.Regexp, n int) ([]str
 }
 
 // peakMiB waits for the child to end, and returns its highest resident memory.
-// It reads VmHWM, which starts afresh at exec; rusage would count the parent's memory at fork.
 func (c *child) peakMiB() (float64, error) {
-	status := fmt.Sprintf("/proc/%d/status", c.cmd.Process.Pid)
 	peak := 0.0
 	for !c.ended() {
-		if highWater, err := procMiB(status, "VmHWM"); err == nil {
+		if highWater, err := highWaterMiB(c.cmd.Process.Pid); err == nil {
 			peak = max(peak, highWater)
 		}
 		time.Sleep(peakInterval)
@@ -82,7 +81,7 @@ func (c *child) peakMiB() (float64, error) {
 	case c.err != nil:
 		return 0, c.failed(c.err)
 	case peak == 0:
-		return 0, c.failed(fmt.Errorf("ended before %s could be read", status))
+		return 0, c.failed(errors.New("ended before its memory could be read"))
 	default:
 		return peak, nil
 	}

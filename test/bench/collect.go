@@ -1,64 +1,132 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	kueueapi "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/epilog-k8s/epilog/shared/report"
-	"github.com/epilog-k8s/epilog/test/fixture"
+	"github.com/epilog-k8s/epilog/test/controlplane"
 )
 
-// backlog is one kind of expired Workload, and the requests that each may cost.
+// glimpse is how long a contender is watched that would take minutes to finish.
+const glimpse = 10 * time.Second
+
+// backlog is one kind of expired Workload, and what is asked of epilog on it.
 type backlog struct {
-	what     string
-	build    func(int) *fixture.WorkloadBuilder
-	requests target
+	what                       string
+	count, options, namespaces int
+	released                   bool
+	collectors                 []collector
+	requests, toKueue, toFloor target
 }
 
-// measureCollect times `sweep --apply` over expired Workloads, from its start to its exit.
 func measureCollect(ctx context.Context, l *lab) error {
-	for _, b := range []backlog{
-		{"with the finalizer", finishedWorkload, atMost(2.1)},
-		{"without it", func(i int) *fixture.WorkloadBuilder { return finishedWorkload(i).Released() }, atMost(1.1)},
-	} {
-		if err := l.onFreshCluster(ctx, func(s site) error { return b.collect(ctx, l, s) }); err != nil {
+	return drainEach(ctx, l,
+		backlog{"with the finalizer", 5_000, smallSpec, 1, false, allCollectors, atMost(2.1), atLeast(2), noTarget},
+		backlog{"without it", 5_000, smallSpec, 1, true, allCollectors, atMost(1.1), atLeast(1), atLeast(0.9)})
+}
+
+func measureCollectShapes(ctx context.Context, l *lab) error {
+	return drainEach(ctx, l,
+		backlog{"in 1,000 namespaces", 2_000, smallSpec, l.scaled(1_000), false, allCollectors[:3], noTarget, noTarget, noTarget},
+		backlog{"large", 500, largeSpec, 1, false, allCollectors[:3], noTarget, noTarget, noTarget})
+}
+
+// drainEach gives each collector in turn the same Workloads, on one control plane.
+func drainEach(ctx context.Context, l *lab, backlogs ...backlog) error {
+	return l.onFreshCluster(ctx, func(s site) error {
+		for _, b := range backlogs {
+			model := finishedWorkload(serial, b.options)
+			if b.count = l.scaled(b.count); b.released {
+				model.Released()
+			}
+			m, err := s.newMould(ctx, model)
+			if err != nil {
+				return err
+			}
+			b.what = sprintf("%d of %s, %s: ", b.count, m.size, b.what)
+			if err := l.repeat(func() error { return b.round(ctx, l, m) }); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (b backlog) round(ctx context.Context, l *lab, m mould) error {
+	rates := map[string]float64{}
+	for _, c := range b.collectors {
+		l.progress("%s%s", b.what, c.name)
+		if err := m.cast(ctx, 0, b.count, b.namespaces); err != nil {
 			return err
 		}
+		d, err := c.drain(ctx, l, m.site, b.count)
+		if err = errors.Join(err, m.empty(ctx)); err != nil {
+			return fmt.Errorf("%s%s: %w", b.what, c.name, err)
+		}
+		what := b.what + c.name
+		rates[c.name] = d.rate
+		l.record(what+": rate", figure{d.rate, perSecond}, noTarget)
+		if c.limit != 0 {
+			continue
+		}
+		requests := noTarget
+		if c.name == epilogCollector.name {
+			requests = b.requests
+		}
+		l.record(what+": requests", figure{float64(d.requests) / float64(b.count), each}, requests)
+		l.record(what+": API server CPU for each", figure{d.cpu.Seconds() * 1000 / float64(b.count), millis}, noTarget)
+		l.record(what+": another client's read, median", figure{median(d.bystander), millis}, noTarget)
+		l.record(what+": another client's read, 99th percentile", figure{percentile(d.bystander, 99), millis}, noTarget)
+		if d.peakMiB > 0 {
+			l.record(what+": peak RSS", figure{d.peakMiB, mebibytes}, noTarget)
+		}
 	}
+	l.record(b.what+"epilog to Kueue with limits lifted", figure{rates[epilogCollector.name] / rates[liftedKueue.name], times}, b.toKueue)
+	l.record(b.what+"epilog to the bare client", figure{rates[epilogCollector.name] / rates[bareCollector.name], times}, b.toFloor)
 	return nil
 }
 
-func (b backlog) collect(ctx context.Context, l *lab, s site) error {
-	n := l.scaled(2_000)
-	workloads, err := l.stageWorkloads(ctx, s, 0, n, b.build)
-	if err != nil {
-		return err
-	}
-	before, err := s.objectRequests(ctx)
-	if err != nil {
-		return err
-	}
-	cost, err := l.sweep(ctx, s, report.Tally{Applied: n}, "-A", expiring, "--apply")
-	if err != nil {
-		return err
-	}
-	after, err := s.objectRequests(ctx)
-	if err != nil {
-		return err
-	}
+// drained is how one collector fared.
+type drained struct {
+	load
+	rate, peakMiB float64
+	bystander     []float64
+}
 
-	var left kueueapi.WorkloadList
-	if err := s.Cluster.Client.List(ctx, &left, client.Limit(1)); err != nil {
-		return err
+func (c collector) drain(ctx context.Context, l *lab, s site, n int) (d drained, err error) {
+	var stop func() (float64, error)
+	d.load, err = s.loadOf(ctx, func() (err error) {
+		if stop, err = c.start(ctx, l, s); err != nil {
+			return err
+		}
+		stopBystander := s.bystand(ctx)
+		d.rate, err = drainRate(ctx, s, n, c.limit)
+		samples, bystanderErr := stopBystander()
+		d.bystander = samples
+		return errors.Join(err, bystanderErr)
+	})
+	if stop != nil {
+		peak, stopErr := stop()
+		d.peakMiB, err = peak, errors.Join(err, stopErr)
 	}
-	if len(left.Items) > 0 {
-		return errors.New("epilog reported every Workload as collected, but some remain")
-	}
-	what := "sweep --apply, " + workloads + ", " + b.what
-	l.record(what+": rate", figure{float64(n) / cost.wall.Seconds(), perSecond}, noTarget)
-	l.record(what+": requests", figure{float64(after-before) / float64(n), each}, b.requests)
-	return nil
+	return d, err
+}
+
+// drainRate counts in etcd from the first deletion on, so that Kueue is not charged for its start.
+func drainRate(ctx context.Context, s site, n int, limit time.Duration) (rate float64, err error) {
+	var began time.Time
+	err = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 20*patience, true, func(ctx context.Context) (bool, error) {
+		left, err := s.CountStored(ctx, controlplane.StoredWorkloads)
+		if began.IsZero() && left < n {
+			began, n = time.Now(), left
+		}
+		rate = float64(n-left) / time.Since(began).Seconds()
+		return left == 0 || !began.IsZero() && time.Since(began) > cmp.Or(limit, time.Hour), err
+	})
+	return rate, err
 }

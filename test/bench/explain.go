@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
@@ -12,7 +14,8 @@ func explainEachKind(ctx context.Context, l *lab, s site, workloads string) erro
 	job := fixture.Job("running")
 	pod := fixture.PlainPod("running-0").ControlledBy(job).Label(batch.JobUIDLabel, string(job.Job.UID)).Finalizers(batch.TrackingFinalizer)
 	queue := fixture.Other("kueue.x-k8s.io/v1beta2", "ClusterQueue", "cq").In("")
-	if err := s.Create(ctx, job, pod, fixture.Workload("job-running").For(job).Reserved(), queue); err != nil {
+	s = s.in(team(0))
+	if err := s.Create(ctx, job, pod, fixture.Workload("job-running").For(job).Reserved(), queue); client.IgnoreAlreadyExists(err) != nil {
 		return err
 	}
 	for _, subject := range []struct{ kind, name, want string }{

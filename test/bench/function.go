@@ -30,7 +30,7 @@ var functions = []struct {
 		job := fixture.Job(name)
 		return []fixture.Builder{job, fixture.Slice(name+"-old", job).Reserved(), fixture.Slice(name+"-new", job).Replaces(name + "-old").Reserved()}
 	}},
-	{"workloadgc", func(i int) []fixture.Builder { return []fixture.Builder{finishedWorkload(i)} }},
+	{"workloadgc", func(i int) []fixture.Builder { return []fixture.Builder{finishedWorkload(fmt.Sprint(i), smallSpec)} }},
 }
 
 // measureFunction starts each function again and again, with an event waiting that calls for a change.

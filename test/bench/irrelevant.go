@@ -16,20 +16,10 @@ import (
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 
-const rounds = 5
-
 // measureIrrelevant sends updates of healthy pods. They are Kueue's own, so
 // that epilog cannot dismiss one without reading its body.
 func measureIrrelevant(ctx context.Context, l *lab) error {
 	return l.onFreshCluster(ctx, func(s site) error {
-		pod, size, err := stageHealthyPod(ctx, s)
-		if err != nil {
-			return err
-		}
-		events, err := updatesLike(ctx, pod, l.scaled(1_000))
-		if err != nil {
-			return err
-		}
 		tap, err := s.Tap()
 		if err != nil {
 			return err
@@ -42,15 +32,25 @@ func measureIrrelevant(ctx context.Context, l *lab) error {
 		}
 		defer epilog.stop()
 
-		requests, err := requestsCaused(ctx, tap, func() error { return epilog.take(ctx, events) })
-		if err != nil {
-			return err
+		for _, options := range []int{7, largeSpec} {
+			pod, size, err := stageHealthyPod(ctx, s, options)
+			if err != nil {
+				return err
+			}
+			events, err := updatesLike(ctx, pod, l.scaled(1_000))
+			if err != nil {
+				return err
+			}
+			requests, err := requestsCaused(ctx, tap, func() error { return epilog.take(ctx, events) })
+			if err != nil {
+				return err
+			}
+			l.record(sprintf("API requests caused by %d %s events", len(events), size), figure{float64(requests), count}, atMost(0))
+			if err := errors.Join(checkCounting(ctx, tap, epilog, pod), raceWithPeers(ctx, l, epilog, events, size)); err != nil {
+				return err
+			}
 		}
-		if err := checkCounting(ctx, tap, epilog, pod); err != nil {
-			return err
-		}
-		l.record(sprintf("API requests caused by %d pod events", len(events)), figure{float64(requests), count}, atMost(0))
-		return raceWithPeers(ctx, l, epilog, events, size)
+		return nil
 	})
 }
 
@@ -82,32 +82,29 @@ func raceWithPeers(ctx context.Context, l *lab, epilog *receiver, events []wire,
 	}
 	defer floor.stop()
 
-	n := l.scaled(20_000)
-	l.progress("sending a warm-up and %d rounds of %d events to each receiver", rounds, n)
 	field := []*receiver{epilog, sdk, floor}
-	rates := map[*receiver][]float64{}
-	for round := range 1 + rounds {
-		for _, r := range field {
-			rate, err := send(ctx, r.address, events, n)
-			if err != nil {
-				return r.failed(err)
-			}
-			if round > 0 {
-				rates[r] = append(rates[r], rate)
-			}
+	for _, r := range field {
+		if err := r.take(ctx, events); err != nil { // a warm-up
+			return r.failed(err)
 		}
 	}
-	for _, r := range field {
-		l.record(sprintf("%s, %s events, median of %d rounds of %d", r.name, size, rounds, n), figure{median(rates[r]), perSecond}, noTarget)
-	}
-	l.record("epilog serve against sdk-go", figure{median(rates[epilog]) / median(rates[sdk]), times}, atLeast(2))
-	return nil
+	return l.repeat(func() (err error) {
+		rates := map[*receiver]float64{}
+		for _, r := range field {
+			if rates[r], err = send(ctx, r.address, events, l.scaled(200_000_000/len(events[0]))); err != nil {
+				return r.failed(err)
+			}
+			l.record(r.name+", "+size+" events", figure{rates[r], perSecond}, noTarget)
+		}
+		l.record("epilog serve against sdk-go, "+size+" events", figure{rates[epilog] / rates[sdk], times}, atLeast(2))
+		return nil
+	})
 }
 
 // stageHealthyPod returns a running member of a group as the server holds it, and its size.
-func stageHealthyPod(ctx context.Context, s site) (*corev1.Pod, string, error) {
-	built := fixture.Pod("train-0000").Group("train", 2)
-	addOptions(&built.Pod.Spec.Containers[0], 7) // 3.6 KB in all.
+func stageHealthyPod(ctx context.Context, s site, options int) (*corev1.Pod, string, error) {
+	built := fixture.Pod(fmt.Sprint("model-", options)).Group("train", 2)
+	addOptions(&built.Pod.Spec.Containers[0], options)
 	if err := s.Create(ctx, built); err != nil {
 		return nil, "", err
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -19,9 +18,6 @@ import (
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/stage"
 )
-
-// shippedFor is how long the built-in controller is watched under its shipped limits, at which some work takes minutes.
-const shippedFor = 10 * time.Second
 
 // jobLoad is some Jobs whose pods succeed as soon as they may run.
 type jobLoad struct {
@@ -48,15 +44,11 @@ func builtIn(flags ...string) func(context.Context, *lab, site) (func(), error) 
 
 var (
 	jobrunner = jobController{"jobrunner", new(object.JobRunner), 0, func(ctx context.Context, l *lab, s site) (func(), error) {
-		epilog, err := l.start(l.epilog(ctx, s.Kubeconfig, "run", "-A", "--apply", "--handlers", "jobrunner"))
-		if err != nil {
-			return nil, err
-		}
-		_, err = epilog.await(ctx, regexp.MustCompile("watching"), 1)
+		epilog, err := l.startRun(ctx, s, s.Kubeconfig, "--handlers", "jobrunner")
 		return epilog.stop, err
 	}}
 	lifted  = jobController{"built-in, limits lifted", nil, 0, builtIn("--kube-api-qps=10000", "--kube-api-burst=10000")}
-	shipped = jobController{"built-in as shipped, first 10 s", nil, shippedFor, builtIn()}
+	shipped = jobController{"built-in as shipped, first 10 s", nil, glimpse, builtIn()}
 )
 
 func measureJobs(ctx context.Context, l *lab) error {
@@ -80,17 +72,19 @@ func race(ctx context.Context, l *lab, loads []jobLoad) error {
 		err := l.onFreshCluster(ctx, func(s site) error {
 			load = load.scaled(l)
 			what := sprintf("%d pods, %s: ", load.jobs*load.pods, load.what)
-			var rates []float64
-			for _, c := range []jobController{jobrunner, lifted, shipped} {
-				rate, _, err := c.run(ctx, l, s, load)
-				if err != nil {
-					return fmt.Errorf("%s%s: %w", what, c.name, err)
+			return l.repeat(func() error {
+				var rates []float64
+				for _, c := range []jobController{jobrunner, lifted, shipped} {
+					rate, _, err := c.run(ctx, l, s, load)
+					if err != nil {
+						return fmt.Errorf("%s%s: %w", what, c.name, err)
+					}
+					rates = append(rates, rate)
+					l.record(what+c.name, figure{rate, finePerSecond}, noTarget)
 				}
-				rates = append(rates, rate)
-				l.record(what+c.name, figure{rate, finePerSecond}, noTarget)
-			}
-			l.record(what+"jobrunner to limits lifted", figure{rates[0] / rates[1], times}, load.ratio)
-			return nil
+				l.record(what+"jobrunner to limits lifted", figure{rates[0] / rates[1], times}, load.ratio)
+				return nil
+			})
 		})
 		if err != nil {
 			return err
@@ -126,7 +120,10 @@ func (c jobController) run(ctx context.Context, l *lab, s site, load jobLoad) (r
 	if err != nil {
 		return 0, 0, err
 	}
-	defer stop()
+	defer func() {
+		stop()
+		err = errors.Join(err, s.empty(ctx)) // or the next controller would inherit the Jobs
+	}()
 	// A first Job shows that the controller is up, and is not timed.
 	if _, _, err := c.time(ctx, s, jobLoad{jobs: 1, pods: 1, parallelism: 1}); err != nil {
 		return 0, 0, err

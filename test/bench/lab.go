@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"slices"
 
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/stage"
@@ -17,6 +18,7 @@ type lab struct {
 	measurement string
 	epilogPath  string
 	scale       float64
+	rounds      int
 	// dir is for files that last as long as the measurement.
 	dir  string
 	rows []row
@@ -38,14 +40,35 @@ func (l *lab) progress(format string, args ...any) {
 	fmt.Fprintf(os.Stderr, "%s: %s\n", l.measurement, fmt.Sprintf(format, args...))
 }
 
+// record adds a sample to a row. Each round gives one.
 func (l *lab) record(what string, f figure, t target) {
-	l.rows = append(l.rows, row{measurement: l.measurement, what: what, figure: f, target: t})
+	i := slices.IndexFunc(l.rows, func(r row) bool { return r.what == what })
+	if i < 0 {
+		i, l.rows = len(l.rows), append(l.rows, row{measurement: l.measurement, what: what, unit: f.unit, target: t})
+	}
+	l.rows[i].samples = append(l.rows[i].samples, f.value)
+}
+
+// repeat runs each round of a measurement.
+func (l *lab) repeat(round func() error) error {
+	for i := range l.rounds {
+		l.progress("round %d of %d", i+1, l.rounds)
+		if err := round(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // site is a control plane with a namespace to fill.
 type site struct {
 	*controlplane.Cluster
 	*stage.Stage
+}
+
+// in returns the site with another namespace, which exists.
+func (s site) in(namespace string) site {
+	return site{s.Cluster, &stage.Stage{Client: s.Cluster.Client, Namespace: namespace}}
 }
 
 // onFreshCluster gives work a control plane that nothing else has used.

@@ -17,6 +17,10 @@ var awaitingReplacement = regexp.MustCompile(`AwaitingReplacement`)
 
 // measureLatency times, one group after another, how long `run --apply` takes to release a replaced pod.
 func measureLatency(ctx context.Context, l *lab) error {
+	return l.repeat(func() error { return replaceInEachGroup(ctx, l) })
+}
+
+func replaceInEachGroup(ctx context.Context, l *lab) error {
 	return l.onFreshCluster(ctx, func(s site) error {
 		groups := l.scaled(100)
 		if err := s.CreateMany(ctx, groups, groupWithFailure); err != nil {
@@ -42,8 +46,8 @@ func measureLatency(ctx context.Context, l *lab) error {
 			samples[i] = took.Seconds() * 1000
 		}
 		what := sprintf("run --apply, replacement created to pod released, %d groups", groups)
-		l.record(what+": median", figure{median(samples), millis}, atMost(100))
-		l.record(what+": 99th percentile", figure{percentile(samples, 99), millis}, noTarget)
+		l.record(what+": median", figure{median(samples), millis}, atMost(50))
+		l.record(what+": 99th percentile", figure{percentile(samples, 99), millis}, atMost(250))
 		return nil
 	})
 }

@@ -25,11 +25,17 @@ type measurement struct {
 }
 
 var measurements = []measurement{
+	{"collect", measureCollect},
+	{"shapes", measureCollectShapes},
+	{"commands", measureCommands},
+	{"memory", measureMemory},
+	{"quiet", measureQuiet},
+	{"huge", measureHuge},
 	{"irrelevant", measureIrrelevant},
 	{"latency", measureLatency},
+	{"burst", measureBurst},
+	{"crowd", measureCrowd},
 	{"function", measureFunction},
-	{"memory", measureMemory},
-	{"collect", measureCollect},
 	{"replay", measureReplay},
 	{"jobs", measureJobs},
 	{"jobbursts", measureJobBursts},
@@ -40,6 +46,7 @@ func main() {
 	only := new(regexp.Regexp)
 	flag.TextVar(only, "only", regexp.MustCompile(""), "Take only the measurements whose names match this `regexp`")
 	scale := flag.Float64("scale", 1, "Multiply all counts by this `factor`")
+	rounds := flag.Int("rounds", 3, "Take each measurement this `many` times")
 	peer := flag.String("peer", "", "Be the receiver of this `name`; the benchmark starts these itself")
 	flag.Parse()
 
@@ -48,7 +55,7 @@ func main() {
 	if *peer != "" {
 		err = bePeer(ctx, *peer)
 	} else {
-		err = run(ctx, only, *scale)
+		err = run(ctx, only, *scale, *rounds)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -56,9 +63,9 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, only *regexp.Regexp, scale float64) error {
-	if !(scale > 0) {
-		return errors.New("-scale must be more than 0")
+func run(ctx context.Context, only *regexp.Regexp, scale float64, rounds int) error {
+	if !(scale > 0) || rounds < 1 {
+		return errors.New("-scale and -rounds must be more than 0")
 	}
 	chosen, err := choose(only)
 	if err != nil {
@@ -76,7 +83,7 @@ func run(ctx context.Context, only *regexp.Regexp, scale float64) error {
 	var rows []row
 	var errs []error
 	for _, m := range chosen {
-		l := &lab{measurement: m.name, epilogPath: epilog, scale: scale}
+		l := &lab{measurement: m.name, epilogPath: epilog, scale: scale, rounds: rounds}
 		if err := l.take(ctx, m); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", m.name, err))
 		}

@@ -2,81 +2,80 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"os"
-	"path/filepath"
+	"errors"
 
-	"github.com/epilog-k8s/epilog/shared/report"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 )
 
-const keptLast = 5
+var functionNames = []string{"podfinalizer", "slicereplacer", "workloadgc", "orphanworkload", "orphanpod", "jobrunner"}
 
-// measureMemory previews a sweep of few Workloads and of many, live and from a file, and then explains among the many.
+// measureMemory shows few retained Workloads, and then many, to Kueue, to run and to each function.
 func measureMemory(ctx context.Context, l *lab) error {
-	return l.onFreshCluster(ctx, func(s site) error {
-		staged, workloads := 0, ""
-		for _, n := range []int{l.scaled(2_000), l.scaled(20_000)} {
-			var err error
-			if workloads, err = l.stageWorkloads(ctx, s, staged, n, finishedWorkload); err != nil {
-				return err
-			}
-			staged = n
-			if err := previewEachWay(ctx, l, s, n, workloads); err != nil {
-				return err
-			}
-		}
-		return explainEachKind(ctx, l, s, workloads)
-	})
-}
-
-func previewEachWay(ctx context.Context, l *lab, s site, n int, workloads string) error {
-	dump, err := saveWorkloads(ctx, l, s)
-	if err != nil {
-		return err
-	}
-	policy := filepath.Join(l.dir, "policy.yaml")
-	if err := os.WriteFile(policy, fmt.Appendf(nil, "rules: [{keepFor: 0s, keepLast: %d}]", keptLast), 0o600); err != nil {
-		return err
-	}
-	for _, way := range []struct {
-		what string
-		args []string
-		want report.Tally
-	}{
-		{"sweep -A, %s, retained", []string{"-A", retaining}, report.Tally{}},
-		{"sweep -A, %s, expired", []string{"-A", expiring}, report.Tally{Planned: n}},
-		{"sweep -A, %s, all but the last few expired", []string{"-A", "--policy", policy}, report.Tally{Planned: max(n-keptLast, 0), Waiting: min(n, keptLast)}},
-		{"sweep -f, %s, retained", []string{"-f", dump, retaining}, report.Tally{}},
-		{"sweep -f, %s, expired", []string{"-f", dump, expiring}, report.Tally{Planned: n}},
-	} {
-		cost, err := l.sweep(ctx, s, way.want, way.args...)
+	return withFewAndMany(ctx, l, func(s site, _ int, workloads string, first map[string]float64) error {
+		kueue, err := peakOfKueue(ctx, s)
 		if err != nil {
 			return err
 		}
-		what := fmt.Sprintf(way.what, workloads)
-		l.record(what+": peak RSS", figure{cost.peakMiB, mebibytes}, under(60))
-		l.record(what+": wall time", figure{cost.wall.Seconds(), seconds}, noTarget)
-	}
-	return nil
+		l.record("Kueue, "+workloads+": peak RSS", figure{kueue, mebibytes}, noTarget)
+		for _, name := range append([]string{"run"}, functionNames...) {
+			peak, err := peakOfResident(ctx, l, s, name)
+			if err != nil {
+				return err
+			}
+			l.record(name+", "+workloads+": peak RSS", figure{peak, mebibytes}, noTarget)
+			if first[name] == 0 {
+				first[name] = peak
+				continue
+			}
+			l.record(name+": Kueue's peak to its own", figure{kueue / peak, times}, atLeast(8))
+			l.record(name+": its peak to that with a tenth", figure{peak / first[name], times}, atMost(1.5))
+		}
+		return nil
+	})
 }
 
-// saveWorkloads has the real kubectl write them, which indents and drops managedFields.
-func saveWorkloads(ctx context.Context, l *lab, s site) (path string, err error) {
-	kubectl, err := controlplane.Tool(ctx, "kubectl")
-	if err != nil {
-		return "", err
-	}
-	dump, err := os.Create(filepath.Join(l.dir, "dump.json"))
-	if err != nil {
-		return "", err
-	}
-	defer dump.Close()
+// withFewAndMany calls measure with 2,000 Workloads and then with 20,000. The two calls of a round share the notes.
+func withFewAndMany(ctx context.Context, l *lab, measure func(s site, n int, workloads string, notes map[string]float64) error) error {
+	return l.onFreshCluster(ctx, func(s site) error {
+		m, err := s.newMould(ctx, finishedWorkload(serial, smallSpec))
+		if err != nil {
+			return err
+		}
+		return l.repeat(func() error {
+			staged, notes := 0, map[string]float64{}
+			for _, n := range []int{l.scaled(2_000), l.scaled(20_000)} {
+				if err := m.cast(ctx, staged, n, 1); err != nil {
+					return err
+				}
+				if err := measure(s, n, sprintf("%d Workloads of %s", n, m.size), notes); err != nil {
+					return err
+				}
+				staged = n
+			}
+			return s.empty(ctx)
+		})
+	})
+}
 
-	get := l.command(ctx, s.Kubeconfig, kubectl, "get", "workloads", "-A", "-o", "json")
-	get.Stdout, get.Stderr = dump, os.Stderr
-	if err := get.Run(); err != nil {
-		return "", fmt.Errorf("%s: %w", get, err)
+func peakOfKueue(ctx context.Context, s site) (float64, error) {
+	kueue, err := s.StartKueue(ctx, controlplane.KueueOptions{RetainFinished: new(7 * finishedFor), Unthrottled: true})
+	if err != nil {
+		return 0, err
 	}
-	return dump.Name(), nil
+	idleErr := awaitIdle(ctx, kueue.PID(), s.APIServerPID())
+	peak, err := highWaterMiB(kueue.PID())
+	return peak, errors.Join(idleErr, err, s.RetireKueue(ctx, kueue), awaitIdle(ctx, s.APIServerPID()))
+}
+
+func peakOfResident(ctx context.Context, l *lab, s site, name string) (_ float64, err error) {
+	var r resident
+	if name == "run" {
+		r, err = l.startRun(ctx, s, s.Kubeconfig, retaining)
+	} else {
+		r, err = l.pingFunction(ctx, s, name)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return r.peakOfSweep(ctx)
 }

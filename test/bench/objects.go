@@ -17,11 +17,18 @@ const (
 	expiring    = "--retention=1h"
 )
 
-// finishedWorkload builds what a Job leaves behind, about 3 KB once the server has added managedFields.
-func finishedWorkload(i int) *fixture.WorkloadBuilder {
-	job := fixture.Job(fmt.Sprintf("train-%06d", i))
-	w := fixture.Workload("job-"+job.Job.Name).For(job).Reserved().FinishedAt("Succeeded", time.Now().Add(-finishedFor))
-	addOptions(&w.Workload.Spec.PodSets[0].Template.Spec.Containers[0], 3)
+// The numbers of variables that make a Workload of about 3 KB, and one of ten times that.
+const (
+	smallSpec = 3
+	largeSpec = 340
+)
+
+// finishedWorkload builds what a JobSet leaves behind. Kueue runs without that integration,
+// so nothing but its retention acts on these, and it wastes no request on a race with itself.
+func finishedWorkload(name string, options int) *fixture.WorkloadBuilder {
+	owner := fixture.Other("jobset.x-k8s.io/v1alpha2", "JobSet", name)
+	w := fixture.Workload("jobset-"+name).For(owner).Reserved().FinishedAt("Succeeded", time.Now().Add(-finishedFor))
+	addOptions(&w.Workload.Spec.PodSets[0].Template.Spec.Containers[0], options)
 	return w
 }
 
@@ -40,16 +47,6 @@ func (s site) served(ctx context.Context, b fixture.Builder) ([]byte, error) {
 		return nil, err
 	}
 	return obj.MarshalJSON()
-}
-
-// stageWorkloads creates the Workloads numbered from up to, and describes all there then are.
-func (l *lab) stageWorkloads(ctx context.Context, s site, from, to int, build func(int) *fixture.WorkloadBuilder) (string, error) {
-	l.progress("creating %d Workloads", to-from)
-	if err := s.CreateMany(ctx, to-from, func(i int) []fixture.Builder { return []fixture.Builder{build(from + i)} }); err != nil {
-		return "", err
-	}
-	sample, err := s.served(ctx, build(0))
-	return sprintf("%d Workloads of %s", to, kilobytes(sample)), err
 }
 
 func kilobytes(data []byte) string { return fmt.Sprintf("%.1f KB", float64(len(data))/1000) }

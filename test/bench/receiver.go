@@ -7,7 +7,7 @@ import (
 	"regexp"
 )
 
-var listening = regexp.MustCompile(`address=(127\.0\.0\.1:\d+)\s`)
+var listening = regexp.MustCompile(`address\W+(127\.0\.0\.1:\d+)\D`)
 
 // receiver is a child that takes events over HTTP.
 type receiver struct {

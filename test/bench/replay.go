@@ -21,6 +21,10 @@ func measureReplay(ctx context.Context, l *lab) error {
 	if err != nil {
 		return err
 	}
+	return l.repeat(func() error { return replayFewAndMany(ctx, l, story) })
+}
+
+func replayFewAndMany(ctx context.Context, l *lab, story string) error {
 	length := strings.Count(story, "\n")
 	for _, events := range []int{100_000, 1_000_000} {
 		tellings := max(l.scaled(events)/length, 1)

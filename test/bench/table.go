@@ -16,9 +16,11 @@ func sprintf(format string, args ...any) string {
 	return message.NewPrinter(language.English).Sprintf(format, args...)
 }
 
+// row is one figure, with a sample from each round.
 type row struct {
 	measurement, what string
-	figure            figure
+	samples           []float64
+	unit              unit
 	target            target
 }
 
@@ -39,6 +41,7 @@ const (
 	seconds       unit = "%.2f s"
 	millis        unit = "%.1f ms"
 	mebibytes     unit = "%.1f MiB"
+	megabytes     unit = "%.2f MB"
 )
 
 // target is a limit on a figure, in the figure's unit.
@@ -66,19 +69,27 @@ func (r row) verdict() (target, met string) {
 	if r.target.met == nil {
 		return "-", "-"
 	}
-	target = r.target.relation + " " + sprintf(string(r.figure.unit), r.target.limit)
-	if r.target.met(r.figure.value) {
+	target = r.target.relation + " " + sprintf(string(r.unit), r.target.limit)
+	if r.target.met(median(r.samples)) {
 		return target, "yes"
 	}
 	return target, "NO"
 }
 
+func (r row) spread() string {
+	if len(r.samples) == 1 {
+		return "-"
+	}
+	number := string(r.unit[:len("%.0f")])
+	return sprintf(number+" to "+number+" in %d", slices.Min(r.samples), slices.Max(r.samples), len(r.samples))
+}
+
 func printTable(out io.Writer, rows []row, setting string) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tWHAT\tFIGURE\tTARGET\tMET")
+	fmt.Fprintln(table, "NAME\tWHAT\tMEDIAN\tSPREAD\tTARGET\tMET")
 	for _, r := range rows {
 		target, met := r.verdict()
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", r.measurement, r.what, sprintf(string(r.figure.unit), r.figure.value), target, met)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", r.measurement, r.what, sprintf(string(r.unit), median(r.samples)), r.spread(), target, met)
 	}
 	fmt.Fprintf(table, "\n%s\n", setting)
 	return table.Flush()

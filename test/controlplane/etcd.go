@@ -1,11 +1,12 @@
 package controlplane
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,18 +40,34 @@ func (c *Cluster) ForgetHistory(ctx context.Context) error {
 	if err := c.Client.Create(ctx, marker); err != nil {
 		return fmt.Errorf("make a new revision: %w", err)
 	}
-	compaction := strings.NewReader(`{"revision":` + marker.ResourceVersion + `}`)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.etcdURL+"/v3/kv/compaction", compaction)
-	if err != nil {
+	if _, err := c.askEtcd(ctx, "compaction", map[string]string{"revision": marker.ResourceVersion}); err != nil {
 		return err
+	}
+	return c.RestartAPIServer(ctx)
+}
+
+type etcdAnswer struct {
+	Count   int      `json:"count,string"`
+	Removed []Stored `json:"prev_kvs"`
+}
+
+// askEtcd calls a method of etcd's key-value API through its JSON gateway.
+func (c *Cluster) askEtcd(ctx context.Context, method string, question any) (answer etcdAnswer, err error) {
+	body, err := json.Marshal(question)
+	if err != nil {
+		return answer, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.etcdURL+"/v3/kv/"+method, bytes.NewReader(body))
+	if err != nil {
+		return answer, err
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return fmt.Errorf("compact etcd: %w", err)
+		return answer, fmt.Errorf("etcd's %s: %w", method, err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("compact etcd: %s", response.Status)
+		return answer, fmt.Errorf("etcd's %s: %s", method, response.Status)
 	}
-	return c.RestartAPIServer(ctx)
+	return answer, json.NewDecoder(response.Body).Decode(&answer)
 }

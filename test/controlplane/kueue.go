@@ -71,6 +71,14 @@ func (c *Cluster) StartKueue(ctx context.Context, opts KueueOptions) (*Process, 
 	return process, nil
 }
 
+// RetireKueue stops Kueue and unregisters its webhooks, which leaves its CRDs as they were before it ran.
+func (c *Cluster) RetireKueue(ctx context.Context, kueue *Process) error {
+	if err := errors.Join(kueue.Stop(), c.unregisterKueueWebhooks(ctx)); err != nil {
+		return err
+	}
+	return c.InstallKueueCRDs(ctx, c.workloadAPI())
+}
+
 func (c *Cluster) kueueRuns() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueueapi "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/report"
+	"github.com/epilog-k8s/epilog/test/fixture"
+)
+
+const allHandlers = "--handlers=podfinalizer,slicereplacer,workloadgc,orphanworkload,orphanpod,jobrunner"
+
+// healthyTeam is 20 Workloads and 5 pods with nothing due: retained history, a running Job and a running group.
+func healthyTeam(options int) []fixture.Builder {
+	var objects []fixture.Builder
+	for i := range 18 {
+		objects = append(objects, finishedWorkload(fmt.Sprint(serial, "-", i), options))
+	}
+	job := fixture.Job("train-" + serial)
+	objects = append(objects, job, fixture.Workload("job-train-"+serial).For(job).Reserved())
+	for i := range 3 {
+		pod := fixture.PlainPod(fmt.Sprint("train-", serial, "-", i)).ControlledBy(job).Label(batch.JobUIDLabel, string(job.Job.UID))
+		addOptions(&pod.Pod.Spec.Containers[0], options)
+		objects = append(objects, pod.Finalizers(batch.TrackingFinalizer))
+	}
+	group := "group-" + serial
+	first, second := fixture.Pod(group+"-0").Group(group, 2), fixture.Pod(group+"-1").Group(group, 2)
+	return append(objects, first, second, fixture.GroupWorkload(group, 2).OwnedBy(first, second))
+}
+
+// measureQuiet compares what finding nothing to do costs the API server with a plain listing of each kind.
+func measureQuiet(ctx context.Context, l *lab) error {
+	return l.onFreshCluster(ctx, func(s site) error {
+		for _, shape := range []struct{ teams, options, namespaces int }{{1_000, smallSpec, 1}, {1_000, smallSpec, 1_000}, {100, largeSpec, 1}} {
+			m, err := s.newMould(ctx, healthyTeam(shape.options)...)
+			if err != nil {
+				return err
+			}
+			teams, namespaces := l.scaled(shape.teams), l.scaled(shape.namespaces)
+			if err := m.cast(ctx, 0, teams, namespaces); err != nil {
+				return err
+			}
+			what := sprintf("%d Workloads of %s, %d pods, %d namespaces: ", 20*teams, m.size, 5*teams, namespaces)
+			if err := l.repeat(func() error { return compareWithListing(ctx, l, s, what) }); err != nil {
+				return err
+			}
+			if err := s.empty(ctx); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func compareWithListing(ctx context.Context, l *lab, s site, what string) error {
+	var plain load
+	for _, way := range []struct {
+		name string
+		work func() error
+	}{
+		{"a plain listing", func() error { return listPlainly(ctx, s) }},
+		{"sweep", func() error {
+			_, err := l.sweep(ctx, s, report.Tally{}, "-A", "--apply", retaining, allHandlers)
+			return err
+		}},
+		{"run", func() error {
+			epilog, err := l.startRun(ctx, s, s.Kubeconfig, retaining, allHandlers)
+			if err == nil {
+				_, err = epilog.peakOfSweep(ctx)
+			}
+			return err
+		}},
+	} {
+		if err := s.rest(ctx); err != nil {
+			return err
+		}
+		cost, err := s.loadOf(ctx, way.work)
+		if err != nil {
+			return err
+		}
+		l.record(what+way.name+": API server CPU", figure{cost.cpu.Seconds(), seconds}, noTarget)
+		l.record(what+way.name+": requests", figure{float64(cost.requests), count}, noTarget)
+		l.record(what+way.name+": wall time", figure{cost.wall.Seconds(), seconds}, noTarget)
+		if plain.cpu == 0 {
+			plain = cost
+		} else {
+			l.record(what+way.name+": CPU to the listing's", figure{cost.cpu.Seconds() / plain.cpu.Seconds(), times}, atMost(1))
+		}
+	}
+	return nil
+}
+
+// listPlainly asks as `kubectl get -o json` does, in pages of 500.
+func listPlainly(ctx context.Context, s site) error {
+	for _, path := range []string{"/api/v1/pods", "/apis/batch/v1/jobs", "/apis/" + kueueapi.GroupVersion.String() + "/workloads"} {
+		for token, more := "", true; more; more = token != "" {
+			body, err := s.Clientset.Discovery().RESTClient().Get().AbsPath(path).Timeout(time.Minute).
+				SetHeader("Accept", "application/json").Param("limit", "500").Param("continue", token).DoRaw(ctx)
+			if err != nil {
+				return err
+			}
+			var page struct {
+				Metadata metav1.ListMeta `json:"metadata"`
+			}
+			if err := json.Unmarshal(body, &page); err != nil {
+				return err
+			}
+			token = page.Metadata.Continue
+		}
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/test/controlplane"
+	"github.com/epilog-k8s/epilog/test/stage"
+)
+
+var watching = regexp.MustCompile("watching")
+
+// resident is an epilog that keeps running.
+type resident struct {
+	*child
+	site           site
+	stateNamespace string
+}
+
+// freshState makes a namespace for a process's state, so that it inherits no claim from one that was killed.
+func (s site) freshState(ctx context.Context) (namespace string, err error) {
+	namespace = "state-" + rand.String(6)
+	_, err = stage.New(ctx, s.Cluster.Client, namespace)
+	return namespace, err
+}
+
+// startRun starts `epilog run --apply`, and returns once it watches.
+func (l *lab) startRun(ctx context.Context, s site, kubeconfig string, args ...string) (resident, error) {
+	namespace, err := s.freshState(ctx)
+	if err != nil {
+		return resident{}, err
+	}
+	epilog, err := l.start(l.epilog(ctx, kubeconfig, append([]string{"run", "-A", "--apply", "--state-namespace", namespace}, args...)...))
+	if err != nil {
+		return resident{}, err
+	}
+	if _, err := epilog.await(ctx, watching, 1); err != nil {
+		epilog.stop()
+		return resident{}, err
+	}
+	return resident{epilog, s, namespace}, nil
+}
+
+var sweepCompleted = regexp.MustCompile(`"completed":"2`)
+
+// awaitSweep returns once every handler has recorded a complete sweep.
+func (r resident) awaitSweep(ctx context.Context) error {
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 10*patience, true, func(ctx context.Context) (bool, error) {
+		records, err := r.site.Clientset.CoreV1().ConfigMaps(r.stateNamespace).List(ctx, metav1.ListOptions{})
+		if err != nil || len(records.Items) == 0 {
+			return false, err
+		}
+		for _, record := range records.Items {
+			if !sweepCompleted.MatchString(fmt.Sprint(record.Data)) {
+				return false, nil
+			}
+		}
+		return true, nil
+	})
+	if err != nil {
+		return r.failed(fmt.Errorf("await a complete sweep: %w", err))
+	}
+	return nil
+}
+
+// peakOfSweep returns the peak memory once a sweep is complete, and stops the process.
+func (r resident) peakOfSweep(ctx context.Context) (float64, error) {
+	defer r.stop()
+	if err := r.awaitSweep(ctx); err != nil {
+		return 0, err
+	}
+	return highWaterMiB(r.cmd.Process.Pid)
+}
+
+// pingFunction starts a function and sends it a ping.
+func (l *lab) pingFunction(ctx context.Context, s site, name string) (resident, error) {
+	path, buildErr := controlplane.Build(ctx, "./functions/"+name)
+	namespace, stateErr := s.freshState(ctx)
+	ping, pingErr := encode(ctx, event.New(event.PingType, "bench", time.Now()))
+	if err := errors.Join(buildErr, stateErr, pingErr); err != nil {
+		return resident{}, err
+	}
+	function, err := l.startReceiver(ctx, name,
+		l.command(ctx, s.Kubeconfig, path, "-A", "--apply", retaining, "--state-namespace", namespace, "--listen", anyLoopbackPort))
+	if err != nil {
+		return resident{}, err
+	}
+	if err := function.take(ctx, []wire{ping}); err != nil {
+		function.stop()
+		return resident{}, function.failed(err)
+	}
+	return resident{function.child, s, namespace}, nil
+}
