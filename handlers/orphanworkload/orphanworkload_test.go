@@ -109,7 +109,7 @@ type listedEarlier struct {
 }
 
 func (l listedEarlier) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
-	if index.Kind == object.PodKind && !index.Steady && index.Selectors(key)[0] == "" {
+	if index.Kind == object.PodKind && !index.Steady && !index.Fresh && index.Selectors(key)[0] == "" {
 		return l.earlier.Find(ctx, index, namespace, key)
 	}
 	return l.View.Find(ctx, index, namespace, key)
@@ -122,20 +122,20 @@ func TestAListingFromBeforeTheOwnerWentProvesNothing(t *testing.T) {
 		workload     fixture.Builder
 		earlier, now objects
 		changes      bool
-		askAgain     bool
 	}{
 		{name: "the job started a pod and went", workload: workload(), earlier: objects{job()}, now: objects{itsPod()}},
 		{name: "the same, under a deleted Workload", workload: workload().Deleting(), earlier: objects{job()}, now: objects{itsPod()}},
 		{name: "the job started none", workload: workload(), earlier: objects{job()}, changes: true},
 		{name: "a group's last owner was replaced and went", workload: fixture.GroupWorkload("g", 1).OwnedBy(member("a")),
-			earlier: objects{member("a").Failed()}, now: objects{member("b").Gated()}, askAgain: true},
+			earlier: objects{member("a").Failed()}, now: objects{member("b").Gated()}},
+		{name: "an owner of another kind started a pod and went", workload: fixture.Workload("w").For(fixture.Other("jobset.x-k8s.io/v1alpha2", "JobSet", "set")),
+			now: objects{fixture.PlainPod("p").Annotate(kueue.WorkloadAnnotation, "w")}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			v := listedEarlier{fake.New(append(tc.now, tc.workload)...), fake.New(tc.earlier...)}
 			p, err := subject.Decide(t.Context(), v, fixture.Object(tc.workload).Header().Ref(), fixture.Now)
 			require.NoError(t, err)
 			assert.Equal(t, tc.changes, len(p.Stages) > 0)
-			assert.Equal(t, tc.askAgain, p.Provisional)
 		})
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
@@ -14,8 +12,11 @@ import (
 	"github.com/epilog-k8s/epilog/shared/view"
 )
 
-// allPods is what it takes, since an annotation cannot be selected on. Only proven orphans get this far.
-var allPods = &view.Index{Kind: object.PodKind, Selectors: view.Everything, Key: func(object.Object) string { return "all" }}
+// All pods is what it takes, since an annotation cannot be selected on. Only proven orphans get this far.
+var (
+	allPods    = &view.Index{Kind: object.PodKind, Selectors: view.Everything, Key: func(object.Object) string { return "all" }}
+	allPodsNow = &view.Index{Kind: object.PodKind, Selectors: view.Everything, Key: allPods.Key, Fresh: true}
+)
 
 // podsOver reports whether no pod of the Workload runs or may yet run.
 func podsOver(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan) bool {
@@ -24,12 +25,7 @@ func podsOver(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan
 		p.Unread(w, err)
 		return false
 	}
-	ownerPods := sets.New(kueue.OwnerPods(w)...)
 	for _, pod := range pods {
-		if ownerPods.Has(pod.UID) {
-			p.Provisional = true // the listing is from before this owner went, and may lack its replacement
-			return false
-		}
 		if !pod.Terminal() && (pod.Bound() || !pod.Deleting()) {
 			p.Wait(w, plan.Because("PodsRunning", "its owner is gone, but pod %s has not ended", pod.Name))
 			return false
@@ -43,25 +39,27 @@ func podsOver(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan
 	return true
 }
 
+// podsOf lists after the owners were found gone, since until then they could start pods.
 func podsOf(ctx context.Context, v view.View, w *object.Workload) ([]*object.Pod, error) {
-	pods, err := view.Find[*object.Pod](ctx, v, allPods, w.Namespace, "all")
-	if err != nil {
-		return nil, err
-	}
+	pods, err := latestPods(ctx, v, w)
 	owners := []string{w.Labels[kueue.JobUIDLabel]}
 	for _, ref := range w.Owners {
 		owners = append(owners, string(ref.UID))
-		if w.OwnerRef(ref).Kind != object.JobKind {
-			continue
-		}
-		// A sweep shares the first listing, which may be from when the Job could still start pods. This one is newer.
-		latest, err := view.Find[*object.Pod](ctx, v, batch.PodsByJob, w.Namespace, string(ref.UID))
-		if err != nil {
-			return nil, err
-		}
-		pods = append(pods, latest...)
 	}
-	return slices.DeleteFunc(pods, func(pod *object.Pod) bool { return !belongs(pod, w, owners) }), nil
+	return slices.DeleteFunc(pods, func(pod *object.Pod) bool { return !belongs(pod, w, owners) }), err
+}
+
+func latestPods(ctx context.Context, v view.View, w *object.Workload) ([]*object.Pod, error) {
+	if len(w.Owners) != 1 || w.OwnerRef(w.Owners[0]).Kind != object.JobKind {
+		return view.Find[*object.Pod](ctx, v, allPodsNow, w.Namespace, "all")
+	}
+	// A Job's own pods can be selected, so thousands of its kind can share one listing of the rest.
+	earlier, err := view.Find[*object.Pod](ctx, v, allPods, w.Namespace, "all")
+	if err != nil {
+		return nil, err
+	}
+	own, err := view.Find[*object.Pod](ctx, v, batch.PodsByJob, w.Namespace, string(w.Owners[0].UID))
+	return append(earlier, own...), err
 }
 
 func belongs(pod *object.Pod, w *object.Workload, ownerUIDs []string) bool {

@@ -52,19 +52,28 @@ func (v *liveView) Get(ctx context.Context, ref object.Ref) (object.Object, erro
 }
 
 func (v *liveView) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
-	keep, thrift := sharedFor, view.ThriftOf(ctx)
-	if index.Steady {
-		keep = steadyFor
-	}
+	thrift := view.ThriftOf(ctx)
 	for _, selector := range index.Selectors(key) {
 		q := query{index, namespace, selector, thrift != nil}
-		byKey, err := v.listings.get(q, v.now, keep, func() (filed, error) { return v.listInTurn(ctx, q) })
+		byKey, err := v.listing(ctx, q)
 		if err != nil || len(byKey[key]) > 0 {
 			thrift.Count(len(byKey[key]))
 			return byKey[key], err
 		}
 	}
 	return nil, nil
+}
+
+func (v *liveView) listing(ctx context.Context, q query) (filed, error) {
+	list := func() (filed, error) { return v.listInTurn(ctx, q) }
+	switch {
+	case q.index.Fresh:
+		return list()
+	case q.index.Steady:
+		return v.listings.get(q, v.now, steadyFor, list)
+	default:
+		return v.listings.get(q, v.now, sharedFor, list)
+	}
 }
 
 // listInTurn lets events about many groups of one namespace share the next listing of its pods.

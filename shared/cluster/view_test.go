@@ -54,11 +54,13 @@ func TestWhenAListingIsShared(t *testing.T) {
 		name         string
 		later        time.Duration
 		newView      bool
+		fresh        bool
 		wantListings int
 	}{
 		{name: "within one view", later: sharedFor, wantListings: 1},
 		{name: "not once it is stale", later: sharedFor + time.Second, wantListings: 2},
 		{name: "never with a newer view", newView: true, wantListings: 2},
+		{name: "nor for a fresh index", fresh: true, wantListings: 3},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			s := newServer(t)
@@ -82,6 +84,14 @@ func TestWhenAListingIsShared(t *testing.T) {
 				v = s.client.View()
 			}
 			findAtOnce(v, "b")
+			if tc.fresh {
+				index := *kueue.PodsByGroup
+				index.Fresh = true
+				for range 2 {
+					_, err := v.Find(t.Context(), &index, "team-a", "a")
+					require.NoError(t, err)
+				}
+			}
 
 			assert.Len(t, s.to(podsPath), tc.wantListings)
 		})

@@ -32,6 +32,8 @@ type Index struct {
 	// Steady marks an index whose answer may be a minute old, so that a whole sweep can share it.
 	// That must never be able to turn "leave it" into a change.
 	Steady bool
+	// Fresh marks an index whose answer is never older than the call, so that it is newer than all that was read before.
+	Fresh bool
 	// Global marks an index whose keys are unique across namespaces, so that one listing of all can answer for each.
 	Global bool
 }
