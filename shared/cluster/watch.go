@@ -41,22 +41,11 @@ type Notification struct {
 
 // SkipToNow moves the feed to the present, without reading the objects that exist.
 func (c *Client) SkipToNow(ctx context.Context, feed *Feed) error {
-	request, err := c.collection(ctx, http.MethodGet, feed.Kind, feed.Namespace)
-	if err != nil {
-		return err
+	list, err := c.peek(ctx, feed.Kind, feed.Namespace)
+	if err == nil {
+		feed.Revision = list.ResourceVersion
 	}
-	body, err := send(ctx, request.Param("limit", "1").SetHeader("Accept", acceptMetadataList))
-	if err != nil {
-		return c.noting(feed.Kind, err)
-	}
-	var list struct {
-		Metadata pin `json:"metadata"`
-	}
-	if err := json.Unmarshal(body, &list, object.JSON); err != nil {
-		return unreadable(err)
-	}
-	feed.Revision = list.Metadata.ResourceVersion
-	return nil
+	return err
 }
 
 // Watch passes on the changes after the feed's revision until the server ends

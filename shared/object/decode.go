@@ -20,6 +20,9 @@ import (
 // accept repeated names and broken UTF-8, which also makes skipping fields cheaper.
 var JSON = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
+// maxDepth is the decoder's limit on nesting, whose error it does not export.
+const maxDepth = 10_000
+
 // Decode reads one object of the given kind.
 func Decode(kind schema.GroupKind, data []byte) (Object, error) {
 	obj := blank(kind)
@@ -84,8 +87,11 @@ func Unquoted(err error) error {
 		if errors.Is(err, io.ErrUnexpectedEOF) {
 			return fmt.Errorf("the JSON is cut short: %w", io.ErrUnexpectedEOF)
 		}
+		if strings.Count(string(broken.JSONPointer), "/") >= maxDepth {
+			return fmt.Errorf("the JSON is nested too deeply at byte %d: the limit is 10,000 levels", broken.ByteOffset+1)
+		}
 		// Not even the path is safe: after a stray quote, values are read as names.
-		return fmt.Errorf("the JSON is malformed or nested too deeply at byte %d", broken.ByteOffset+1)
+		return fmt.Errorf("the JSON is malformed at byte %d", broken.ByteOffset+1)
 	}
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
 		if wrong.JSONPointer == "" {

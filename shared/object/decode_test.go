@@ -26,7 +26,7 @@ func TestDecode(t *testing.T) {
 		"no object":                {`"SECRET"`, "expected a JSON object"},
 		"a wrong type":             {`{"spec":"SECRET"}`, `field "/spec" has a value of the wrong type or form`},
 		"a wrong time":             {`{"metadata":{"creationTimestamp":"SECRET"}}`, `field "/metadata/creationTimestamp" is not an RFC 3339 time, such as 2026-06-01T12:00:00Z`},
-		"a value read as a name":   {`{"SECRET"}`, "the JSON is malformed or nested too deeply at byte 30"},
+		"a value read as a name":   {`{"SECRET"}`, "the JSON is malformed at byte 30"},
 		"a cut":                    {`{"spec":{"a":"SECRET`, "the JSON is cut short: unexpected EOF"},
 	} {
 		t.Run(name, func(t *testing.T) {
