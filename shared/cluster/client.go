@@ -55,6 +55,7 @@ func New(config *rest.Config) (*Client, error) {
 
 	c := &Client{host: config.Host, now: time.Now}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return skewMeter{next, &c.skew} })
+	config.Wrap(newGate)
 	var err error
 	if c.rest, err = rest.RESTClientFor(config); err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
@@ -69,7 +70,8 @@ func (c *Client) Host() string { return c.host }
 func (c *Client) Check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	if _, err := send(ctx, c.rest.Get().AbsPath("/api")); err != nil {
+	// Flow control comes after authentication, so even its refusal shows both.
+	if _, err := send(ctx, c.rest.Get().AbsPath("/api")); err != nil && !fault.Is(err, fault.Throttled) {
 		return fmt.Errorf("cannot use the cluster at %s: %w", c.host, err)
 	}
 	return nil

@@ -22,10 +22,18 @@ func TestThrottlingOnlySlowsTheWork(t *testing.T) {
 			b.assertCleared()
 			s.assertWaitedAsAsked()
 		},
+		// Each patch comes back as an event, whose work competes with the sweep's.
+		"run": func(s *scene) {
+			epilog, b := s.throttleInMidSweep("run", "--sweep-every", "1h")
+
+			epilog.Await("it cleared the backlog", b.cleared)
+			b.assertCleared()
+			assert.True(s.t, slices.ContainsFunc(s.tap.Exchanges(), throttled), "some request was throttled")
+		},
 	})
 }
 
-// throttleInMidSweep lets the deletes that have piled up meet a limit of a few requests at a time.
+// throttleInMidSweep lets a sweep that is gathering pace meet a limit of a few requests at a time.
 func (s *scene) throttleInMidSweep(command string, flags ...string) (*product.Process, backlog) {
 	s.t.Helper()
 	user := s.Namespace
