@@ -75,12 +75,16 @@ func race(ctx context.Context, l *lab, loads []jobLoad) error {
 			return l.repeat(func() error {
 				var rates []float64
 				for _, c := range []jobController{jobrunner, lifted, shipped} {
-					rate, _, err := c.run(ctx, l, s, load)
+					result, err := c.run(ctx, l, s, load)
 					if err != nil {
 						return fmt.Errorf("%s%s: %w", what, c.name, err)
 					}
-					rates = append(rates, rate)
-					l.record(what+c.name, figure{rate, finePerSecond}, noTarget)
+					rates = append(rates, result.rate)
+					l.record(what+c.name, figure{result.rate, finePerSecond}, noTarget)
+					if c.limit == 0 {
+						l.record(what+c.name+": requests", figure{result.requests, each}, noTarget)
+						l.record(what+c.name+": API server CPU for each", figure{result.cpuMillis, millis}, noTarget)
+					}
 				}
 				l.record(what+"jobrunner to limits lifted", figure{rates[0] / rates[1], times}, load.ratio)
 				return nil
@@ -98,11 +102,11 @@ func measureJobSize(ctx context.Context, l *lab) error {
 	return l.onFreshCluster(ctx, func(s site) error {
 		for _, pods := range []int{1_000, 10_000} {
 			load := jobLoad{jobs: 1, pods: pods, parallelism: 100, indexed: true}.scaled(l)
-			_, requests, err := jobrunner.run(ctx, l, s, load)
+			result, err := jobrunner.run(ctx, l, s, load)
 			if err != nil {
 				return err
 			}
-			l.record(sprintf("jobrunner, %d pods, parallelism 100: requests for a pod", load.pods), figure{requests, each}, noTarget)
+			l.record(sprintf("jobrunner, %d pods, parallelism 100: requests for a pod", load.pods), figure{result.requests, each}, noTarget)
 		}
 		return nil
 	})
@@ -113,12 +117,14 @@ func (load jobLoad) scaled(l *lab) jobLoad {
 	return load
 }
 
-// run returns pods a second, from creating the Jobs until all are Complete, and the controller's requests for each pod.
-func (c jobController) run(ctx context.Context, l *lab, s site, load jobLoad) (rate, requests float64, err error) {
+// jobResult is pods a second, from creating the Jobs until all are Complete, and what each pod cost.
+type jobResult struct{ rate, requests, cpuMillis float64 }
+
+func (c jobController) run(ctx context.Context, l *lab, s site, load jobLoad) (_ jobResult, err error) {
 	l.progress("%s: %d pods", c.name, load.jobs*load.pods)
 	stop, err := c.start(ctx, l, s)
 	if err != nil {
-		return 0, 0, err
+		return jobResult{}, err
 	}
 	defer func() {
 		stop()
@@ -126,16 +132,19 @@ func (c jobController) run(ctx context.Context, l *lab, s site, load jobLoad) (r
 	}()
 	// A first Job shows that the controller is up, and is not timed.
 	if _, _, err := c.time(ctx, s, jobLoad{jobs: 1, pods: 1, parallelism: 1}); err != nil {
-		return 0, 0, err
+		return jobResult{}, err
 	}
-	before, err := s.objectRequests(ctx)
-	if err != nil {
-		return 0, 0, err
-	}
-	runs, took, err := c.time(ctx, s, load)
-	after, countErr := s.objectRequests(ctx)
+	var (
+		runs controlplane.Runs
+		took time.Duration
+	)
+	cost, err := s.loadOf(ctx, func() (err error) {
+		runs, took, err = c.time(ctx, s, load)
+		return err
+	})
 	const kubeletsRequests = 2
-	return float64(runs.Pods) / took.Seconds(), float64(after-before)/float64(runs.Pods) - kubeletsRequests, errors.Join(err, countErr)
+	pods := float64(runs.Pods)
+	return jobResult{pods / took.Seconds(), float64(cost.requests)/pods - kubeletsRequests, cost.cpu.Seconds() * 1000 / pods}, err
 }
 
 func (c jobController) time(ctx context.Context, s site, load jobLoad) (runs controlplane.Runs, took time.Duration, err error) {
