@@ -82,7 +82,7 @@ var builds = struct {
 // building or running the same program meanwhile.
 func Build(ctx context.Context, pkg string) (path string, err error) {
 	// Mirroring the package's path keeps programs of the same name apart.
-	path = filepath.Join(Root(), ".tools", "build", "-tags", "grpcnotrace", filepath.Clean("/"+pkg))
+	path = filepath.Join(Root(), ".tools", "build", filepath.Clean("/"+pkg))
 
 	builds.Lock()
 	defer builds.Unlock()
