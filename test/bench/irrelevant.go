@@ -88,15 +88,20 @@ func raceWithPeers(ctx context.Context, l *lab, epilog *receiver, events []wire,
 			return r.failed(err)
 		}
 	}
+	n := l.scaled(200_000_000 / len(events[0]))
 	return l.repeat(func() (err error) {
-		rates := map[*receiver]float64{}
+		rates, cpu := map[*receiver]float64{}, map[*receiver]time.Duration{}
 		for _, r := range field {
-			if rates[r], err = send(ctx, r.address, events, l.scaled(200_000_000/len(events[0]))); err != nil {
+			if cpu[r], err = cpuTimeOf(r.cmd.Process.Pid, func() (err error) {
+				rates[r], err = send(ctx, r.address, events, n)
+				return err
+			}); err != nil {
 				return r.failed(err)
 			}
 			l.record(r.name+", "+size+" events", figure{rates[r], perSecond}, noTarget)
 		}
 		l.record("epilog serve against sdk-go, "+size+" events", figure{rates[epilog] / rates[sdk], times}, atLeast(2))
+		l.record("the same, by each one's own CPU time, "+size+" events", figure{cpu[sdk].Seconds() / cpu[epilog].Seconds(), times}, noTarget)
 		return nil
 	})
 }

@@ -46,7 +46,7 @@ func measureQuiet(ctx context.Context, l *lab) error {
 			if err := m.cast(ctx, 0, teams, namespaces); err != nil {
 				return err
 			}
-			what := sprintf("%d Workloads of %s, %d pods, %d namespaces: ", 20*teams, m.size, 5*teams, namespaces)
+			what := sprintf("%d Workloads of %s, %d pods, namespaces %d: ", 20*teams, m.size, 5*teams, namespaces)
 			if err := l.repeat(func() error { return compareWithListing(ctx, l, s, what) }); err != nil {
 				return err
 			}

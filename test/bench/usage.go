@@ -32,6 +32,19 @@ func cpuTime(pid int) (time.Duration, error) {
 	return total, nil
 }
 
+// cpuTimeOf returns what a process uses during some work.
+func cpuTimeOf(pid int, work func() error) (time.Duration, error) {
+	before, err := cpuTime(pid)
+	if err != nil {
+		return 0, err
+	}
+	if err := work(); err != nil {
+		return 0, err
+	}
+	after, err := cpuTime(pid)
+	return after - before, err
+}
+
 // bytesRead returns what a process has read so far, from sockets and files alike.
 func bytesRead(pid int) (float64, error) {
 	value, err := procField(fmt.Sprintf("/proc/%d/io", pid), "rchar")
@@ -85,21 +98,14 @@ func (s site) loadOf(ctx context.Context, work func() error) (load, error) {
 	if err != nil {
 		return load{}, err
 	}
-	cpuBefore, err := cpuTime(s.APIServerPID())
-	if err != nil {
-		return load{}, err
-	}
 	began := time.Now()
-	if err := work(); err != nil {
+	cpu, err := cpuTimeOf(s.APIServerPID(), work)
+	if err != nil {
 		return load{}, err
 	}
 	wall := time.Since(began)
-	cpu, err := cpuTime(s.APIServerPID())
-	if err != nil {
-		return load{}, err
-	}
 	requests, err := s.objectRequests(ctx)
-	return load{cpu - cpuBefore, wall, requests - requestsBefore}, err
+	return load{cpu, wall, requests - requestsBefore}, err
 }
 
 // bystand is another client of the API server, which reads one small object twenty times a second.
