@@ -85,6 +85,7 @@ func (h orphans) Decide(ctx context.Context, v view.View, subject object.Ref, no
 		return p, nil
 	}
 
+	p.Ordered = true // until they went, its owners could start pods
 	why := plan.Because(ownerNotFound, "its owner is gone, and none of its pods runs")
 	if !w.Finished() && !w.Deleting() {
 		p.Add(plan.Change{Action: plan.Finish, Target: w, Why: why})

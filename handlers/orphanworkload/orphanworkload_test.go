@@ -11,6 +11,7 @@ import (
 
 	"github.com/epilog-k8s/epilog/handlers/orphanworkload"
 	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/dispatch"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
@@ -102,17 +103,25 @@ func TestWhatCannotBeReadIsNotGone(t *testing.T) {
 	}
 }
 
-// listedEarlier answers a listing of all pods from an earlier cluster, as a sweep's shared view may.
+// listedEarlier is a cluster whose views list pods as they were before the owners went, until one
+// is taken after that was read. The view that a round of a sweep shares may do the same.
 type listedEarlier struct {
-	view.View
+	*fake.Cluster
 	earlier view.View
 }
 
+func (l listedEarlier) View() view.View {
+	if len(l.Requests(fake.Get)) > 0 {
+		return l.Cluster
+	}
+	return l
+}
+
 func (l listedEarlier) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
-	if index.Kind == object.PodKind && !index.Steady && !index.Fresh && index.Selectors(key)[0] == "" {
+	if index.Kind == object.PodKind && !index.Steady {
 		return l.earlier.Find(ctx, index, namespace, key)
 	}
-	return l.View.Find(ctx, index, namespace, key)
+	return l.Cluster.Find(ctx, index, namespace, key)
 }
 
 func TestAListingFromBeforeTheOwnerWentProvesNothing(t *testing.T) {
@@ -123,19 +132,22 @@ func TestAListingFromBeforeTheOwnerWentProvesNothing(t *testing.T) {
 		earlier, now objects
 		changes      bool
 	}{
-		{name: "the job started a pod and went", workload: workload(), earlier: objects{job()}, now: objects{itsPod()}},
-		{name: "the same, under a deleted Workload", workload: workload().Deleting(), earlier: objects{job()}, now: objects{itsPod()}},
-		{name: "the job started none", workload: workload(), earlier: objects{job()}, changes: true},
+		{name: "the job started a pod and went", workload: workload(), now: objects{itsPod()}},
+		{name: "the same, under a deleted Workload", workload: workload().Deleting(), now: objects{itsPod()}},
+		{name: "the same, with a selector of its own", workload: workload(), now: objects{fixture.PlainPod("p").ControlledBy(job())}},
+		{name: "the job started none", workload: workload(), changes: true},
 		{name: "a group's last owner was replaced and went", workload: fixture.GroupWorkload("g", 1).OwnedBy(member("a")),
 			earlier: objects{member("a").Failed()}, now: objects{member("b").Gated()}},
 		{name: "an owner of another kind started a pod and went", workload: fixture.Workload("w").For(fixture.Other("jobset.x-k8s.io/v1alpha2", "JobSet", "set")),
 			now: objects{fixture.PlainPod("p").Annotate(kueue.WorkloadAnnotation, "w")}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			v := listedEarlier{fake.New(append(tc.now, tc.workload)...), fake.New(tc.earlier...)}
-			p, err := subject.Decide(t.Context(), v, fixture.Object(tc.workload).Header().Ref(), fixture.Now)
-			require.NoError(t, err)
-			assert.Equal(t, tc.changes, len(p.Stages) > 0)
+			cluster := fake.New(append(tc.now, tc.workload)...)
+			config, _ := cluster.Config(true, subject)
+			config.Source = listedEarlier{cluster, fake.New(tc.earlier...)}
+
+			require.False(t, dispatch.New(config).Sweep(t.Context()).Failed)
+			assert.Equal(t, tc.changes, len(cluster.Requests(fake.Patch)) > 0)
 		})
 	}
 }

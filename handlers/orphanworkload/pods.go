@@ -12,11 +12,8 @@ import (
 	"github.com/epilog-k8s/epilog/shared/view"
 )
 
-// All pods is what it takes, since an annotation cannot be selected on. Only proven orphans get this far.
-var (
-	allPods    = &view.Index{Kind: object.PodKind, Selectors: view.Everything, Key: func(object.Object) string { return "all" }}
-	allPodsNow = &view.Index{Kind: object.PodKind, Selectors: view.Everything, Key: allPods.Key, Fresh: true}
-)
+// allPods is what it takes, since an annotation cannot be selected on. Only proven orphans get this far.
+var allPods = &view.Index{Kind: object.PodKind, Selectors: view.Everything, Key: func(object.Object) string { return "all" }}
 
 // podsOver reports whether no pod of the Workload runs or may yet run.
 func podsOver(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan) bool {
@@ -39,27 +36,13 @@ func podsOver(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan
 	return true
 }
 
-// podsOf lists after the owners were found gone, since until then they could start pods.
 func podsOf(ctx context.Context, v view.View, w *object.Workload) ([]*object.Pod, error) {
-	pods, err := latestPods(ctx, v, w)
+	pods, err := view.Find[*object.Pod](ctx, v, allPods, w.Namespace, "all")
 	owners := []string{w.Labels[kueue.JobUIDLabel]}
 	for _, ref := range w.Owners {
 		owners = append(owners, string(ref.UID))
 	}
 	return slices.DeleteFunc(pods, func(pod *object.Pod) bool { return !belongs(pod, w, owners) }), err
-}
-
-func latestPods(ctx context.Context, v view.View, w *object.Workload) ([]*object.Pod, error) {
-	if len(w.Owners) != 1 || w.OwnerRef(w.Owners[0]).Kind != object.JobKind {
-		return view.Find[*object.Pod](ctx, v, allPodsNow, w.Namespace, "all")
-	}
-	// A Job's own pods can be selected, so thousands of its kind can share one listing of the rest.
-	earlier, err := view.Find[*object.Pod](ctx, v, allPods, w.Namespace, "all")
-	if err != nil {
-		return nil, err
-	}
-	own, err := view.Find[*object.Pod](ctx, v, batch.PodsByJob, w.Namespace, string(w.Owners[0].UID))
-	return append(earlier, own...), err
 }
 
 func belongs(pod *object.Pod, w *object.Workload, ownerUIDs []string) bool {

@@ -52,7 +52,7 @@ func (c collector) retentionOf(w *object.Workload) (retention, error) {
 func (c collector) expired(ctx context.Context, v view.View, w *object.Workload, now time.Time, p *plan.Plan) (plan.Why, bool) {
 	r, invalid := c.retentionOf(w)
 	var unread error
-	if !r.own && (r.over(w, now) || !latelyPlain(ctx, v, w.Namespace)) {
+	if !r.own && (r.over(w, now) || !view.Lately(ctx, v, plainNamespaces, w.Namespace, w.Namespace)) {
 		namespace, err := v.Get(ctx, object.NamespaceRef(w.Namespace))
 		if fault.CauseOf(err).Failure() {
 			unread = fmt.Errorf("cannot tell whether the namespace sets a retention: %w", err)
@@ -80,19 +80,13 @@ func (c collector) expired(ctx context.Context, v view.View, w *object.Workload,
 
 // plainNamespaces are those that set no retention. It spares a sweep a read of each, for Workloads that it then keeps.
 var plainNamespaces = &view.Index{
-	Kind: object.NamespaceKind, Steady: true, Global: true, Selectors: view.Everything, Reduce: view.Merely,
+	Kind: object.NamespaceKind, Steady: true, Global: true, OnlyInBulk: true, Selectors: view.Everything, Reduce: view.Merely,
 	Key: func(namespace object.Object) string {
 		if _, set, _ := policy.Override(namespace.Header()); set {
 			return ""
 		}
 		return namespace.Header().Name
 	},
-}
-
-// latelyPlain reports whether the namespace set no retention a moment ago. False proves nothing.
-func latelyPlain(ctx context.Context, v view.View, namespace string) bool {
-	found, _ := v.Find(ctx, plainNamespaces, namespace, namespace) // the caller reads the Namespace next
-	return len(found) > 0
 }
 
 // outranked reports whether enough others finished later to fill the rule's last N.

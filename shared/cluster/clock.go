@@ -11,14 +11,14 @@ const tolerance = 5 * time.Second
 
 var started = time.Now()
 
-// steady returns t by a clock that nobody can set, so that a skew stays true when this machine's clock jumps.
-func steady(t time.Time) time.Time { return started.Round(0).Add(t.Sub(started)) }
+// monotonic returns t by a clock that nobody can set, so that a skew stays true when this machine's clock jumps.
+func monotonic(t time.Time) time.Time { return started.Round(0).Add(t.Sub(started)) }
 
 // Now returns the time by the API server's clock, if this machine's is noticeably off. A clock that
 // ran minutes fast would end retentions and --min-age early. Before the first answer it cannot know.
 func (c *Client) Now() time.Time {
 	local := time.Now()
-	if server := steady(local).Add(time.Duration(c.skew.Load())); server.Sub(local).Abs() >= tolerance {
+	if server := monotonic(local).Add(time.Duration(c.skew.Load())); server.Sub(local).Abs() >= tolerance {
 		return server
 	}
 	return local
@@ -38,7 +38,7 @@ func (m skewMeter) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	// A server error may be a load balancer's, dated by a clock that stamps no objects.
 	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil && response.StatusCode < http.StatusInternalServerError {
-		m.skew.Store(int64(revisedSkew(time.Duration(m.skew.Load()), steady(sent), date, steady(time.Now()))))
+		m.skew.Store(int64(revisedSkew(time.Duration(m.skew.Load()), monotonic(sent), date, monotonic(time.Now()))))
 	}
 	return response, nil
 }

@@ -61,8 +61,8 @@ func TestRevisedSkew(t *testing.T) {
 	}
 }
 
-func TestSteadyCountsFromTheStart(t *testing.T) {
+func TestMonotonicCountsFromTheStart(t *testing.T) {
 	for _, elapsed := range []time.Duration{0, time.Hour} {
-		assert.Equal(t, started.Round(0).Add(elapsed), steady(started.Add(elapsed)))
+		assert.Equal(t, started.Round(0).Add(elapsed), monotonic(started.Add(elapsed)))
 	}
 }

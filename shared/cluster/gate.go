@@ -2,10 +2,13 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
 )
 
 const (
@@ -16,7 +19,7 @@ const (
 )
 
 // gate keeps a throttled process to as many requests at once as the API server was serving.
-// A sweep, its events and its state would otherwise keep crowding each other out, and the
+// A sweep and its events would otherwise keep crowding each other out, and the
 // API server lengthens its Retry-After for as long as it has to refuse anything.
 type gate struct {
 	http.RoundTripper
@@ -34,9 +37,16 @@ func newGate(next http.RoundTripper) http.RoundTripper {
 }
 
 func (g *gate) RoundTrip(request *http.Request) (*http.Response, error) {
+	// epilog's own state is few requests, and is how replicas learn to back off.
+	if strings.Contains(request.URL.Path, "/configmaps") {
+		return g.RoundTripper.RoundTrip(request)
+	}
 	if err := g.enter(request.Context()); err != nil {
 		if request.Body != nil {
 			_ = request.Body.Close()
+		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = fault.New(fault.Throttled, "the API server is throttling requests, and this one's turn did not come")
 		}
 		return nil, err
 	}

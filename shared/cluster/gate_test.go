@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
 )
 
 // seats is an API server that takes a while over each request, and refuses those that it has no seat for.
@@ -35,8 +37,8 @@ func (s *seats) RoundTrip(*http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
 }
 
-func pass(ctx context.Context, g http.RoundTripper) error {
-	response, err := g.RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
+func pass(ctx context.Context, g http.RoundTripper, path string) error {
+	response, err := g.RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, path, nil))
 	if err != nil {
 		return err
 	}
@@ -67,7 +69,7 @@ func TestTheGateNarrowsToWhatIsServed(t *testing.T) {
 					server.drops.Store(0)
 					var sending sync.WaitGroup
 					for range burst {
-						sending.Go(func() { assert.NoError(t, pass(t.Context(), g)) })
+						sending.Go(func() { assert.NoError(t, pass(t.Context(), g, podsPath)) })
 					}
 					sending.Wait()
 					time.Sleep(tc.pause)
@@ -83,8 +85,13 @@ func TestARequestBehindOneThatHangs(t *testing.T) {
 	for _, tc := range []struct {
 		name     string
 		patience time.Duration
-		want     error
-	}{{"gives up", widenEvery / 2, context.DeadlineExceeded}, {"passes once the gate widens", 2 * widenEvery, nil}} {
+		path     string
+		want     fault.Cause
+	}{
+		{"gives up", widenEvery / 2, podsPath, fault.Throttled},
+		{"passes once the gate widens", 2 * widenEvery, podsPath, ""},
+		{"or at once, if it is about epilog's state", time.Second, "/api/v1/namespaces/epilog/configmaps/epilog-workloadgc", ""},
+	} {
 		t.Run(tc.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				g := newGate(&seats{count: 1}).(*gate)
@@ -92,7 +99,7 @@ func TestARequestBehindOneThatHangs(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), tc.patience)
 				defer cancel()
 
-				assert.Equal(t, tc.want, pass(ctx, g))
+				assert.Equal(t, tc.want, fault.CauseOf(pass(ctx, g, tc.path)))
 			})
 		})
 	}

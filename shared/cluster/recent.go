@@ -15,12 +15,15 @@ type recent[K comparable, V any] struct {
 	tidied time.Time
 }
 
+// lifetime is how long a read is shared. After a failure that may pass, the next to ask usually tries again.
+type lifetime struct{ answer, failure time.Duration }
+
 type recentRead[V any] struct {
 	result  func() (V, error)
 	expires time.Time // zero while it is under way
 }
 
-func (s *recent[K, V]) get(key K, now func() time.Time, keep time.Duration, read func() (V, error)) (V, error) {
+func (s *recent[K, V]) get(key K, now func() time.Time, keep lifetime, read func() (V, error)) (V, error) {
 	s.mu.Lock()
 	at := now()
 	expired := func(_ K, r *recentRead[V]) bool { return !r.expires.IsZero() && at.After(r.expires) }
@@ -35,8 +38,8 @@ func (s *recent[K, V]) get(key K, now func() time.Time, keep time.Duration, read
 			value, err := read()
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if r.expires = now().Add(keep); fault.CauseOf(err).Transient() {
-				r.expires = at // the next to ask tries again
+			if r.expires = now().Add(keep.answer); fault.CauseOf(err).Transient() {
+				r.expires = at.Add(keep.failure)
 			}
 			return value, err
 		})

@@ -12,7 +12,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/view"
 )
 
-// These bound how stale a shared read gets, and how many are in memory.
+// These bound how stale a shared read gets.
 const (
 	sharedFor = 3 * time.Second
 	steadyFor = time.Minute
@@ -48,16 +48,14 @@ func (v *liveView) Get(ctx context.Context, ref object.Ref) (object.Object, erro
 	if ref.Namespace != "" {
 		return v.Client.Get(ctx, ref)
 	}
-	return v.objects.get(ref, v.now, sharedFor, func() (object.Object, error) { return v.Client.Get(ctx, ref) })
+	return v.objects.get(ref, v.now, lifetime{answer: sharedFor}, func() (object.Object, error) { return v.Client.Get(ctx, ref) })
 }
 
 func (v *liveView) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
-	thrift := view.ThriftOf(ctx)
 	for _, selector := range index.Selectors(key) {
-		q := query{index, namespace, selector, thrift != nil}
+		q := query{index, namespace, selector, view.IsThrifty(ctx)}
 		byKey, err := v.listing(ctx, q)
 		if err != nil || len(byKey[key]) > 0 {
-			thrift.Count(len(byKey[key]))
 			return byKey[key], err
 		}
 	}
@@ -65,29 +63,33 @@ func (v *liveView) Find(ctx context.Context, index *view.Index, namespace, key s
 }
 
 func (v *liveView) listing(ctx context.Context, q query) (filed, error) {
-	list := func() (filed, error) { return v.listInTurn(ctx, q) }
-	switch {
-	case q.index.Fresh:
-		return list()
-	case q.index.Steady:
-		return v.listings.get(q, v.now, steadyFor, list)
-	default:
-		return v.listings.get(q, v.now, sharedFor, list)
+	keep := lifetime{answer: sharedFor}
+	if q.index.Steady {
+		keep.answer = steadyFor
 	}
+	if q.index.Global {
+		keep.failure = steadyFor // it only spares reads, and is the largest request to repeat at a server in trouble
+	}
+	return v.listings.get(q, v.now, keep, func() (filed, error) { return v.listInTurn(ctx, q) })
 }
 
 // listInTurn lets events about many groups of one namespace share the next listing of its pods.
 func (c *Client) listInTurn(ctx context.Context, q query) (filed, error) {
-	result := c.queries.Share(q, func() listed {
-		if q.thrifty && q.selector == "" {
-			if err := c.fitsOnePage(ctx, q.index.Kind, q.namespace); err != nil {
-				return listed{err: err}
+	for {
+		result := c.queries.Share(q, func() listed {
+			if q.thrifty && q.selector == "" {
+				if err := c.fitsOnePage(ctx, q.index.Kind, q.namespace); err != nil {
+					return listed{err: err}
+				}
 			}
+			byKey, err := c.listByKey(ctx, q)
+			return listed{byKey, err}
+		})
+		// The listing was made for whoever asked first, who may have given up.
+		if !fault.Is(result.err, fault.Interrupted) || ctx.Err() != nil {
+			return result.byKey, result.err
 		}
-		byKey, err := c.listByKey(ctx, q)
-		return listed{byKey, err}
-	})
-	return result.byKey, result.err
+	}
 }
 
 func (c *Client) fitsOnePage(ctx context.Context, kind schema.GroupKind, namespace string) error {

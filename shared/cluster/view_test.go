@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"net/http"
 	"sync"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/view"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
@@ -54,13 +56,11 @@ func TestWhenAListingIsShared(t *testing.T) {
 		name         string
 		later        time.Duration
 		newView      bool
-		fresh        bool
 		wantListings int
 	}{
 		{name: "within one view", later: sharedFor, wantListings: 1},
 		{name: "not once it is stale", later: sharedFor + time.Second, wantListings: 2},
 		{name: "never with a newer view", newView: true, wantListings: 2},
-		{name: "nor for a fresh index", fresh: true, wantListings: 3},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			s := newServer(t)
@@ -84,14 +84,6 @@ func TestWhenAListingIsShared(t *testing.T) {
 				v = s.client.View()
 			}
 			findAtOnce(v, "b")
-			if tc.fresh {
-				index := *kueue.PodsByGroup
-				index.Fresh = true
-				for range 2 {
-					_, err := v.Find(t.Context(), &index, "team-a", "a")
-					require.NoError(t, err)
-				}
-			}
 
 			assert.Len(t, s.to(podsPath), tc.wantListings)
 		})
@@ -118,14 +110,56 @@ func TestAnEventListsNoLargeNamespace(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			s := newServer(t)
 			s.on(podsPath, tc.answers...)
-			ctx, thrift := view.Thrifty(t.Context())
 
-			found, err := s.client.View().Find(ctx, tc.index, "team-a", "a")
+			found, err := s.client.View().Find(view.Thrifty(t.Context()), tc.index, "team-a", "a")
 
 			assert.Equal(t, tc.wantCause, fault.CauseOf(err))
 			assert.Equal(t, tc.wantLimits, s.params(podsPath, "limit"))
 			assert.Equal(t, err == nil, len(found) == 1)
-			assert.Len(t, found, thrift.Found())
 		})
 	}
+}
+
+func TestWhenAFailedListingIsRepeated(t *testing.T) {
+	for name, tc := range map[string]struct {
+		index        *view.Index
+		wantListings int
+	}{
+		"one that a decision needs":      {kueue.PodsByGroup, 2},
+		"not one that only spares reads": {view.Presence(object.PodKind, "", nil), 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newServer(t)
+			s.on(podsPath, failure(http.StatusTooManyRequests))
+			v := s.client.View()
+			for range 2 {
+				_, err := v.Find(t.Context(), tc.index, "team-a", "a")
+				assert.Equal(t, fault.Throttled, fault.CauseOf(err))
+				s.now = s.now.Add(time.Millisecond)
+			}
+			assert.Len(t, s.to(podsPath), tc.wantListings)
+		})
+	}
+}
+
+func TestASharedListingOutlivesWhoeverAskedFirst(t *testing.T) {
+	s := newServer(t)
+	s.on(podsPath, list("", fixture.Pod("a-0").Group("a", 1)))
+	q := query{index: kueue.PodsByGroup, namespace: "team-a", selector: kueue.ManagedPods}
+	gone, cancel := context.WithCancel(t.Context())
+	cancel()
+
+	var finders sync.WaitGroup
+	s.client.queries.Take(q, func() listed {
+		for i, ctx := range []context.Context{gone, t.Context()} {
+			finders.Go(func() {
+				found, err := s.client.View().Find(ctx, kueue.PodsByGroup, "team-a", "a")
+				assert.Equal(t, ctx.Err() != nil, fault.Is(err, fault.Interrupted))
+				assert.Len(t, found, i)
+			})
+			require.Eventually(t, func() bool { return s.client.queries.Callers() == i+2 }, time.Minute, time.Millisecond)
+		}
+		return listed{}
+	})
+	finders.Wait()
 }

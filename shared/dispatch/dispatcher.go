@@ -44,6 +44,8 @@ type Config struct {
 	Horizon time.Duration
 	// Wake, if set, is given all work that falls due later, in place of Outcome.Later.
 	Wake func(Due)
+	// Thrifty leaves to the next sweep what would take an event a large listing. It is for processes that will make one.
+	Thrifty bool
 	// Serial makes a sweep decide one thing at a time, so that its findings come in a fixed order.
 	Serial bool
 }
@@ -177,9 +179,11 @@ func (d *Dispatcher) doAlone(ctx context.Context, task Task) Outcome {
 		return Outcome{Retry: held}
 	}
 	p := d.newPass(map[int]*diary{task.handler: {before: record}})
-	ctx, thrift := view.Thrifty(ctx)
+	if d.Thrifty {
+		ctx = view.Thrifty(ctx)
+	}
 	outcome := p.run(ctx, task, d.Source.View())
-	outcome.found = thrift.Found()
+	outcome.found = int(p.found.Load())
 	if diary := p.diaries[task.handler]; d.State != nil && diary.hasNews() {
 		record = d.State.Update(ctx, name, func(r *state.Record) { diary.enter(r, d.Writer.Now()) })
 		outcome.backOff(record.Backoff.Holds(d.Writer.Now()))

@@ -17,7 +17,10 @@ type echoes struct{ expected *lru.Cache }
 
 func newEchoes() echoes { return echoes{lru.New(maxEchoes)} }
 
-func (e echoes) expect(uid types.UID) { e.expected.Add(uid, struct{}{}) }
+func (e echoes) expect(uid types.UID) (forget func()) {
+	e.expected.Add(uid, struct{}{})
+	return func() { e.expected.Remove(uid) }
+}
 
 // heard reports, once for each object, whether the event is about the patch.
 func (e echoes) heard(how handler.Sighting, head *object.Head) bool {

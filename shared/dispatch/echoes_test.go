@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/test/fake"
 	"github.com/epilog-k8s/epilog/test/fixture"
@@ -35,4 +36,16 @@ func TestTheEchoOfACollectionCostsNoRead(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARefusedCollectionHasNoEcho(t *testing.T) {
+	cluster := fake.New(expired("w"))
+	cluster.Before = fake.Refuse(fake.Patch, "Workload", fault.Denied)
+	config, _ := cluster.Config(true, handlers()...)
+	d := dispatch.New(config)
+	require.True(t, d.Sweep(t.Context()).Failed)
+
+	tasks, err := d.Route(resourceEvent(handler.Updated, expired("w").Released()))
+	require.NoError(t, err)
+	assert.Len(t, tasks, 1, "someone else removed the finalizer")
 }

@@ -36,8 +36,8 @@ type pass struct {
 	patientUntil time.Time
 	// review is shown each plan before it is applied, and may put it off.
 	review func(Task, plan.Plan) (proceed bool)
-	// served counts the tasks that the API server has let through.
-	served atomic.Int64
+	// served counts the tasks that have ended without push-back, and found the related objects that decisions were given.
+	served, found atomic.Int64
 }
 
 func (d *Dispatcher) newPass(diaries map[int]*diary) *pass {
@@ -104,7 +104,7 @@ func (p *pass) report(ctx context.Context, task Task, finding plan.Finding) {
 }
 
 func (p *pass) decide(ctx context.Context, task Task, v view.View) plan.Plan {
-	decision, err := p.decideOnTime(ctx, task, p.session.Foresee(p.steady.Behind(v)))
+	decision, err := p.decideOnTime(ctx, task, p.session.Foresee(counting{p.steady.Behind(v), &p.found}))
 	if err == nil {
 		return decision
 	}

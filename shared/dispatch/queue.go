@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// Most of a task is waiting for a consistent listing, so there are more workers than writes in flight.
+	// Most of a task is waiting for a consistent listing, so there are many workers.
 	queueWorkers = 64
 
-	// A failed task is retried for about four minutes. After that it is the sweeps' business.
+	// A failed task is retried for about four minutes, or for as long as it is told when to. After that it is the sweeps' business.
 	firstRetry = 250 * time.Millisecond
 	lastRetry  = time.Minute
 	maxRetries = 10

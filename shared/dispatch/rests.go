@@ -1,9 +1,14 @@
 package dispatch
 
 import (
+	"context"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // A task may read a thousand objects a second, and two seconds' worth in advance.
@@ -37,4 +42,16 @@ func (r *rests) remaining(task Task, now time.Time) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return max(r.until[task].Sub(now), restOwed) - restOwed
+}
+
+// counting adds up the objects that a view finds.
+type counting struct {
+	view.View
+	found *atomic.Int64
+}
+
+func (c counting) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
+	found, err := c.View.Find(ctx, index, namespace, key)
+	c.found.Add(int64(len(found)))
+	return found, err
 }

@@ -7,15 +7,13 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/state"
-	"github.com/epilog-k8s/epilog/shared/view"
-	"github.com/epilog-k8s/epilog/shared/writer"
 )
 
 const (
@@ -31,21 +29,17 @@ type sweep struct {
 	// stopAt is when it takes on no more work, provided that it has got somewhere.
 	stopAt time.Time
 	worked bool
+	// confirming is set, between crews, while a round's ordered plans are decided again.
+	confirming bool
 
-	mu         sync.Mutex
-	place      state.Place // all before it has been taken on
-	outcome    Outcome
-	postponed  map[Task]int // each with its place in line
-	closing    bool         // the postponed tasks are running
-	halted     bool
-	progressed bool
-}
-
-// chore is a task, the listed object that called for it, and the place just before that object.
-type chore struct {
-	Task
-	listed object.Object
-	place  state.Place
+	mu          sync.Mutex
+	place       state.Place // all before it has been taken on
+	outcome     Outcome
+	postponed   map[Task]int // each with its place in line
+	unconfirmed sets.Set[Task]
+	closing     bool // the postponed tasks are running
+	halted      bool
+	progressed  bool
 }
 
 // Sweep shows every object in scope to the handlers and does what they decide. It uses no stored state.
@@ -60,8 +54,8 @@ func (d *Dispatcher) Sweep(ctx context.Context) Outcome {
 }
 
 func (d *Dispatcher) newSweep(diaries map[int]*diary, from state.Place, stopAt time.Time) *sweep {
-	s := &sweep{pass: d.newPass(diaries), stopAt: stopAt, place: from, postponed: map[Task]int{}}
-	s.patientUntil, s.review, s.steady.Widens = stopAt, s.postpone, d.Writer.Scope.All
+	s := &sweep{pass: d.newPass(diaries), stopAt: stopAt, place: from, postponed: map[Task]int{}, unconfirmed: sets.New[Task]()}
+	s.patientUntil, s.review, s.steady.Widens = stopAt, s.mayProceed, d.Writer.Scope.All
 	return s
 }
 
@@ -97,39 +91,13 @@ func (s *sweep) due(obj object.Object) []Task {
 	return tasks
 }
 
-// work does one round, and reports whether it took on all of it. Its view is newer than the listed objects.
-func (s *sweep) work(ctx context.Context, round []chore) (all bool) {
-	// Where a listing alone uses up the time, each one must still buy more than one object.
-	if soonest := time.Now().Add(s.SweepDeadline / 3); !s.worked && len(round) > 0 && soonest.After(s.stopAt) {
-		s.locked(func() { s.stopAt = soonest })
+// mayProceed puts off a plan that must be confirmed, or that is better left to the end.
+func (s *sweep) mayProceed(task Task, decision plan.Plan) bool {
+	if decision.Ordered && !s.confirming {
+		s.locked(func() { s.unconfirmed.Insert(task) })
+		return false
 	}
-	s.worked = s.worked || len(round) > 0
-
-	shared := s.Source.View()
-	var workers errgroup.Group
-	defer workers.Wait() //nolint:errcheck // failures are in the outcome
-	workers.SetLimit(writer.MaxConcurrency)
-	for i, c := range round {
-		v := shared
-		if c.listed != nil {
-			v = view.Knowing(shared, c.listed)
-			s.advance(c.place)
-		}
-		// A place lies between two objects, so an object's tasks go together.
-		if (i == 0 || c.listed == nil || c.listed != round[i-1].listed) && s.stopped(ctx) {
-			return false
-		}
-		if s.Serial {
-			s.record(s.run(ctx, c.Task, v))
-		} else {
-			workers.Go(func() error {
-				s.record(s.turns.Take(c.Task, func() Outcome { return s.run(ctx, c.Task, v) }))
-				return nil
-			})
-		}
-		s.locked(func() { s.progressed = true })
-	}
-	return true
+	return s.postpone(task, decision)
 }
 
 // postpone keeps for the end of the sweep what its own changes may affect, so that one sweep is enough.
@@ -172,6 +140,13 @@ func (s *sweep) record(outcome Outcome) {
 }
 
 func (s *sweep) advance(to state.Place) { s.locked(func() { s.place = to }) }
+
+// abandoned reports whether the sweep must end at once.
+func (s *sweep) abandoned(ctx context.Context) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.halted || ctx.Err() != nil
+}
 
 // stopped lets even a leg whose time is up get somewhere, so that no deadline can starve the end of the list.
 func (s *sweep) stopped(ctx context.Context) bool {

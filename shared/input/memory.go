@@ -20,7 +20,7 @@ func checkMemory(limit uint64) error {
 		metrics.Read(heap)
 	}
 	if live.Uint64() > limit {
-		return fmt.Errorf("the objects read so far are over the limit of %d MiB of memory; read fewer namespaces at a time", limit>>20)
+		return fmt.Errorf("the objects read so far are over the limit of %d MiB of memory; save fewer namespaces in one input", limit>>20)
 	}
 	return nil
 }

@@ -23,7 +23,14 @@ func keyOf(by *view.Index, obj object.Object) (indexKey, bool) {
 		return indexKey{}, false
 	}
 	key := by.Key(obj)
-	return indexKey{obj.Header().Namespace, key}, key != ""
+	return filedUnder(by, obj.Header().Namespace, key), key != ""
+}
+
+func filedUnder(by *view.Index, namespace, key string) indexKey {
+	if by.Global {
+		namespace = ""
+	}
+	return indexKey{namespace, key}
 }
 
 func (i index) add(by *view.Index, obj object.Object) {

@@ -112,7 +112,7 @@ func (s *Snapshot) Find(_ context.Context, by *view.Index, namespace, key string
 		}
 		s.indexes[by] = filed
 	}
-	return filed.find(by, indexKey{namespace, key}), nil
+	return filed.find(by, filedUnder(by, namespace, key)), nil
 }
 
 // sorted returns the objects of one namespace, or of all ("").

@@ -73,3 +73,12 @@ func TestTheIndexAgreesWithAScan(t *testing.T) {
 		})
 	})
 }
+
+func TestAGlobalIndexAnswersForAllNamespaces(t *testing.T) {
+	present := view.Presence(object.PodKind, "", func(object.Object) bool { return true })
+	saved := snapshot.New(fixture.Object(fixture.Pod("p")))
+	for _, namespace := range []string{fixture.Namespace, ""} {
+		assert.True(t, view.Lately(t.Context(), saved, present, namespace, fixture.UID("p")), namespace)
+		assert.False(t, view.Lately(t.Context(), saved, present, namespace, fixture.UID("q")), namespace)
+	}
+}

@@ -3,11 +3,8 @@ package view
 import (
 	"context"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
@@ -32,17 +29,8 @@ var something = []object.Object{&object.Other{}}
 // Merely is the Reduce of an index that only says whether a key has any object.
 func Merely([]object.Object) []object.Object { return something[:1:1] }
 
-// Lately reports whether a Presence index had the object a moment ago. False proves nothing.
-func Lately(ctx context.Context, v View, presence *Index, namespace string, uid types.UID) bool {
-	found, _ := v.Find(ctx, presence, namespace, string(uid)) // whoever needs to know reads the object next
+// Lately reports whether a steady index had the key a moment ago. False proves nothing.
+func Lately[Key ~string](ctx context.Context, v View, presence *Index, namespace string, key Key) bool {
+	found, _ := v.Find(ctx, presence, namespace, string(key)) // whoever needs to know reads the object next
 	return len(found) > 0
-}
-
-// Owner reads one of an object's owners. It returns nil only on proof that the owner is gone: a NotFound, or another UID.
-func Owner(ctx context.Context, v View, of *object.Head, ref metav1.OwnerReference) (object.Object, error) {
-	owner, err := v.Get(ctx, of.OwnerRef(ref))
-	if fault.Is(err, fault.Gone) || err == nil && owner.Header().UID != ref.UID {
-		return nil, nil
-	}
-	return owner, err
 }

@@ -35,8 +35,8 @@ func (s steadied) Find(ctx context.Context, index *Index, namespace, key string)
 		return s.View.Find(ctx, index, namespace, key)
 	case index.Global && s.steady.oneOfMany(namespace):
 		return s.steady.View.Find(ctx, index, "", key)
-	case index.Kind == object.NamespaceKind:
-		return nil, nil // a few are cheaper to get than all are to list
+	case index.OnlyInBulk:
+		return nil, nil
 	default:
 		return s.steady.View.Find(ctx, index, namespace, key)
 	}

@@ -24,7 +24,7 @@ func (a asked) Find(_ context.Context, _ *view.Index, namespace, _ string) ([]ob
 }
 
 func TestSteady(t *testing.T) {
-	global, namespaces := view.Index{Steady: true, Global: true}, view.Index{Kind: object.NamespaceKind, Steady: true, Global: true}
+	global, namespaces := view.Index{Steady: true, Global: true}, view.Index{Steady: true, Global: true, OnlyInBulk: true}
 	for _, tc := range []struct {
 		name                  string
 		index                 view.Index

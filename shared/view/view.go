@@ -32,10 +32,11 @@ type Index struct {
 	// Steady marks an index whose answer may be a minute old, so that a whole sweep can share it.
 	// That must never be able to turn "leave it" into a change.
 	Steady bool
-	// Fresh marks an index whose answer is never older than the call, so that it is newer than all that was read before.
-	Fresh bool
 	// Global marks an index whose keys are unique across namespaces, so that one listing of all can answer for each.
 	Global bool
+	// OnlyInBulk marks a global index that finds nothing until a sweep has met
+	// many namespaces. Until then, reading single objects is cheaper.
+	OnlyInBulk bool
 }
 
 // Everything is the Selectors of an index that has no label to go by.

@@ -53,8 +53,8 @@ type Writer struct {
 	Brakes []Brake
 	// Archive, if set, stores a durable copy of a Workload that a change is about to make vanish.
 	Archive func(context.Context, *object.Head) error
-	// Collecting, if set, is told of each object that is about to be patched and then deleted.
-	Collecting func(types.UID)
+	// Collecting, if set, is told of each object that is about to be patched and then deleted. It returns what to call if that fails.
+	Collecting func(types.UID) (failed func())
 }
 
 // Session is a run of related plans, such as one sweep's. They share a pace,
@@ -157,11 +157,13 @@ func (s *Session) apply(ctx context.Context, change plan.Change) result {
 		return result{change.Finding(plan.Planned), changed}
 	}
 
+	failed := func() {}
 	if target := change.Target.Header(); s.Collecting != nil && change.Action == plan.Delete && target.Holds(change.Finalizer) {
-		s.Collecting(target.UID)
+		failed = s.Collecting(target.UID)
 	}
 	head, err := s.write(ctx, change)
 	if err != nil {
+		failed()
 		// Without an answer, the write may have been made.
 		if cause := fault.CauseOf(err); cause != fault.Unreachable && cause != fault.ServerError {
 			refund(s.Brakes)

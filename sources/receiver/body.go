@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -21,6 +22,7 @@ const (
 	// smallBody is what any request may bring. Larger bodies share maxLargeBodies.
 	smallBody      = 32 << 10
 	maxLargeBodies = 32 << 20
+	turnTimeout    = 5 * time.Second
 )
 
 var (
@@ -99,11 +101,13 @@ func (s *share) growTo(size int64) bool {
 	return true
 }
 
-// awaitTurn waits until a large body may be decoded. That cannot deadlock: whoever decodes needs nothing more.
+// awaitTurn waits until a large body may be decoded, but not for so long that those in line take every slot.
 func (s *share) awaitTurn(ctx context.Context, body []byte) error {
 	if s.bytes == 0 {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
+	defer cancel()
 	values := int64(min(input.Values(body), input.MaxValues))
 	if s.room.values.Acquire(ctx, values) != nil {
 		return errNoRoom

@@ -84,3 +84,12 @@ func TestLargeBodiesShareTheRoom(t *testing.T) {
 		})
 	}
 }
+
+func TestALargeBodyDoesNotWaitForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		held := share{room: newRoom()}
+		require.True(t, held.room.values.TryAcquire(input.MaxValues))
+		_, err := held.read(t.Context(), strings.NewReader(strings.Repeat(",", 2*smallBody)), -1)
+		assert.ErrorIs(t, err, errNoRoom)
+	})
+}

@@ -116,8 +116,6 @@ func (v *sharingView) Find(_ context.Context, index *view.Index, namespace, key 
 	keep := sharedFor
 	if index.Steady {
 		keep = steadyFor
-	} else if index.Fresh {
-		keep = -1
 	}
 	for _, text := range index.Selectors(key) {
 		selector, err := labels.Parse(text)

@@ -65,7 +65,7 @@ type listener interface {
 func (o *Options) Start(ctx context.Context, live settings.Live, report func(plan.Finding), log *slog.Logger) (_ *Service, err error) {
 	s := &Service{Live: live, Log: log}
 	names := handler.Names(live.Config.Handlers)
-	s.Config.SweepDeadline = o.sweepDeadline
+	s.Config.SweepDeadline, s.Config.Thrifty = o.sweepDeadline, true
 	s.Config.State = &state.Keeper{Shelf: live.Shelf, Scope: live.Config.Writer.Scope, Apply: live.Applies(), Now: live.Config.Writer.Now, Log: log}
 	var (
 		pause  *brakes.Pause
