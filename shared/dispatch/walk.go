@@ -68,9 +68,11 @@ func (s *sweep) walk(ctx context.Context, kind schema.GroupKind, at state.Place,
 		round     []chore
 		sets      setsSeen
 		gathering = time.Now()
+		ahead     pageAhead
 	)
+	defer ahead.abandon()
 	for s.advance(at); !s.stopped(ctx); {
-		page, err := s.list(ctx, kind, &at)
+		page, err := s.list(ctx, kind, &at, &ahead)
 		if err != nil {
 			s.listFailed(kind, err)
 			break
@@ -96,6 +98,9 @@ func (s *sweep) walk(ctx context.Context, kind schema.GroupKind, at state.Place,
 			return done
 		}
 		if len(round) == 0 || len(round) >= roundSize || time.Since(gathering) >= roundTime || time.Now().After(s.stopAt) {
+			if len(round) > 0 && !s.Serial && time.Now().Before(s.stopAt) {
+				ahead.fetch(ctx, s.Source, kind, at)
+			}
 			if !s.work(ctx, round) {
 				return false
 			}
@@ -106,7 +111,10 @@ func (s *sweep) walk(ctx context.Context, kind schema.GroupKind, at state.Place,
 	return s.work(ctx, round) && !s.stopped(ctx)
 }
 
-func (s *sweep) list(ctx context.Context, kind schema.GroupKind, at *state.Place) (view.Page, error) {
+func (s *sweep) list(ctx context.Context, kind schema.GroupKind, at *state.Place, ahead *pageAhead) (view.Page, error) {
+	if page, fetched := ahead.take(); fetched {
+		return page, nil
+	}
 	for attempt := 1; ; attempt++ {
 		page, err := s.Source.List(ctx, kind, at.Namespace, at.Token)
 		switch cause := fault.CauseOf(err); {

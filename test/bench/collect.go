@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -24,10 +25,12 @@ type backlog struct {
 	requests, toKueue, toFloor target
 }
 
-func measureCollect(ctx context.Context, l *lab) error {
-	return drainEach(ctx, l,
-		backlog{"with the finalizer", 5_000, smallSpec, 1, false, allCollectors, atMost(2.1), atLeast(2), noTarget},
-		backlog{"without it", 5_000, smallSpec, 1, true, allCollectors, atMost(1.1), atLeast(1), atLeast(0.9)})
+func measureCollectHeld(ctx context.Context, l *lab) error {
+	return drainEach(ctx, l, backlog{"with the finalizer", 5_000, smallSpec, 1, false, allCollectors, atMost(2.1), atLeast(2), noTarget})
+}
+
+func measureCollectReleased(ctx context.Context, l *lab) error {
+	return drainEach(ctx, l, backlog{"without the finalizer", 5_000, smallSpec, 1, true, allCollectors, atMost(1.1), atLeast(1), atLeast(0.9)})
 }
 
 func measureCollectShapes(ctx context.Context, l *lab) error {
@@ -75,7 +78,7 @@ func (b backlog) round(ctx context.Context, l *lab, m mould) error {
 			continue
 		}
 		requests := noTarget
-		if c.name == epilogCollector.name {
+		if strings.HasPrefix(c.name, "epilog") {
 			requests = b.requests
 		}
 		l.record(what+": requests", figure{float64(d.requests) / float64(b.count), each}, requests)
@@ -86,8 +89,12 @@ func (b backlog) round(ctx context.Context, l *lab, m mould) error {
 			l.record(what+": peak RSS", figure{d.peakMiB, mebibytes}, noTarget)
 		}
 	}
-	l.record(b.what+"epilog to Kueue with limits lifted", figure{rates[epilogCollector.name] / rates[liftedKueue.name], times}, b.toKueue)
-	l.record(b.what+"epilog to the bare client", figure{rates[epilogCollector.name] / rates[bareCollector.name], times}, b.toFloor)
+	for _, epilog := range []string{epilogCollector.name, sweepCollector.name} {
+		if rate, ran := rates[epilog]; ran {
+			l.record(b.what+epilog+" to Kueue with limits lifted", figure{rate / rates[liftedKueue.name], times}, b.toKueue)
+			l.record(b.what+epilog+" to the bare client", figure{rate / rates[bareCollector.name], times}, b.toFloor)
+		}
+	}
 	return nil
 }
 

@@ -22,22 +22,22 @@ type collector struct {
 	start starter
 }
 
-// starter begins the work. Stopping gives the peak memory, or 0 if the work had no process of its own.
+// starter begins the work. Stopping gives the peak memory, or 0 if no process is left to ask.
 type starter func(context.Context, *lab, site) (stop func() (peakMiB float64, err error), err error)
 
 var (
-	epilogCollector = collector{"epilog", 0, startEpilog}
+	epilogCollector = collector{"epilog run", 0, startEpilog}
+	sweepCollector  = collector{"epilog sweep", 0, startSweep}
 	liftedKueue     = collector{"Kueue, limits lifted", 0, startKueue(controlplane.KueueOptions{RetainFinished: new(time.Hour), Unthrottled: true})}
 	bareCollector   = collector{"bare client", 0, startBareClient}
 
 	allCollectors = []collector{
-		epilogCollector, liftedKueue, bareCollector,
+		epilogCollector, liftedKueue, bareCollector, sweepCollector,
 		{"Kueue as shipped, first 10 s", glimpse, startKueue(controlplane.KueueOptions{RetainFinished: new(time.Hour)})},
-		{"epilog through a live Kueue's webhooks, first 10 s", glimpse, both(startKueue(controlplane.KueueOptions{}), startEpilog)},
+		{"epilog run through a live Kueue's webhooks, first 10 s", glimpse, both(startKueue(controlplane.KueueOptions{}), startEpilog)},
 	}
 )
 
-// startEpilog uses run, which has more to do than sweep: it watches, keeps its place and asks the brakes.
 func startEpilog(ctx context.Context, l *lab, s site) (func() (float64, error), error) {
 	epilog, err := l.startRun(ctx, s, s.Kubeconfig, expiring)
 	if err != nil {
@@ -47,6 +47,16 @@ func startEpilog(ctx context.Context, l *lab, s site) (func() (float64, error), 
 		defer epilog.stop()
 		return highWaterMiB(epilog.cmd.Process.Pid)
 	}, nil
+}
+
+func startSweep(ctx context.Context, l *lab, s site) (func() (float64, error), error) {
+	epilog, err := l.start(l.epilog(ctx, s.Kubeconfig, "sweep", "-A", "--apply", expiring))
+	return func() (float64, error) {
+		if <-epilog.exited; epilog.err != nil {
+			return 0, epilog.failed(epilog.err)
+		}
+		return 0, nil
+	}, err
 }
 
 func startKueue(options controlplane.KueueOptions) starter {

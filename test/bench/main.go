@@ -25,8 +25,9 @@ type measurement struct {
 }
 
 var measurements = []measurement{
-	{"collect", measureCollect},
-	{"shapes", measureCollectShapes},
+	{"collect-held", measureCollectHeld},
+	{"collect-released", measureCollectReleased},
+	{"collect-shapes", measureCollectShapes},
 	{"commands", measureCommands},
 	{"memory", measureMemory},
 	{"quiet", measureQuiet},
