@@ -23,7 +23,7 @@ func measureCommands(ctx context.Context, l *lab) error {
 }
 
 func previewEachWay(ctx context.Context, l *lab, s site, n int, workloads string) error {
-	dump, err := saveWorkloads(ctx, l, s)
+	dump, err := saveObjects(ctx, l, s)
 	if err != nil {
 		return err
 	}
@@ -53,8 +53,8 @@ func previewEachWay(ctx context.Context, l *lab, s site, n int, workloads string
 	return nil
 }
 
-// saveWorkloads has the real kubectl write them, which indents and drops managedFields.
-func saveWorkloads(ctx context.Context, l *lab, s site) (path string, err error) {
+// saveObjects has the real kubectl write them, which indents and drops managedFields.
+func saveObjects(ctx context.Context, l *lab, s site) (path string, err error) {
 	kubectl, err := controlplane.Tool(ctx, "kubectl")
 	if err != nil {
 		return "", err
@@ -65,7 +65,7 @@ func saveWorkloads(ctx context.Context, l *lab, s site) (path string, err error)
 	}
 	defer dump.Close()
 
-	get := l.command(ctx, s.Kubeconfig, kubectl, "get", "workloads", "-A", "-o", "json")
+	get := l.command(ctx, s.Kubeconfig, kubectl, "get", "workloads,jobs,pods", "-A", "-o", "json")
 	get.Stdout, get.Stderr = dump, os.Stderr
 	if err := get.Run(); err != nil {
 		return "", fmt.Errorf("%s: %w", get, err)

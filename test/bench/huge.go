@@ -2,12 +2,18 @@ package main
 
 import (
 	"context"
+	"os"
 
 	"github.com/epilog-k8s/epilog/shared/report"
 )
 
 // measureHuge previews the collection of ever more Workloads.
 func measureHuge(ctx context.Context, l *lab) error {
+	// The API server inherits this, and epilog does not. Without it, its cache of 200,000 Workloads outgrows 23 GiB.
+	if err := os.Setenv("GOMEMLIMIT", "18GiB"); err != nil {
+		return err
+	}
+	defer os.Unsetenv("GOMEMLIMIT")
 	return l.onFreshCluster(ctx, func(s site) error {
 		m, err := s.newMould(ctx, finishedWorkload(serial, smallSpec))
 		staged := 0
