@@ -2,39 +2,56 @@ package main
 
 import (
 	"context"
-	"os"
 
 	"github.com/epilog-k8s/epilog/shared/report"
 )
 
 // measureHuge previews the collection of ever more Workloads.
 func measureHuge(ctx context.Context, l *lab) error {
-	// The API server inherits this, and epilog does not. Without it, its cache of 200,000 Workloads outgrows 23 GiB.
-	if err := os.Setenv("GOMEMLIMIT", "18GiB"); err != nil {
-		return err
-	}
-	defer os.Unsetenv("GOMEMLIMIT")
 	return l.onFreshCluster(ctx, func(s site) error {
 		m, err := s.newMould(ctx, finishedWorkload(serial, smallSpec))
+		if err == nil {
+			// With them, the API server's cache of 200,000 takes some 17 GiB, and it does little but collect garbage.
+			m, err = m.withoutManagedFields()
+		}
 		staged := 0
 		for _, n := range []int{l.scaled(20_000), l.scaled(60_000), l.scaled(200_000)} {
 			if err == nil {
 				l.progress("making %d Workloads", n)
 				err = m.cast(ctx, staged, n, l.scaled(1_000))
 			}
-			if err != nil {
-				return err
+			if err == nil {
+				err = previewBesideListing(ctx, l, s, n, sprintf("%d expired Workloads of %s: ", n, m.size))
 			}
-			cost, err := l.sweep(ctx, s, report.Tally{Planned: n}, "-A", expiring)
-			if err != nil {
-				return err
-			}
-			what := sprintf("sweep -A, %d expired Workloads of %s", n, m.size)
-			l.record(what+": wall time", figure{cost.wall.Seconds(), seconds}, noTarget)
-			l.record(what+": rate", figure{float64(n) / cost.wall.Seconds(), perSecond}, noTarget)
-			l.record(what+": peak RSS", figure{cost.peakMiB, mebibytes}, under(60))
 			staged = n
 		}
-		return nil
+		return err
 	})
+}
+
+// previewBesideListing tells epilog's share of the time from the API server's.
+func previewBesideListing(ctx context.Context, l *lab, s site, n int, what string) error {
+	plain, err := s.loadOf(ctx, func() error { return listPlainly(ctx, s) })
+	if err == nil {
+		err = s.rest(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	var own cost
+	server, err := s.loadOf(ctx, func() (err error) {
+		own, err = l.sweep(ctx, s, report.Tally{Planned: n}, "-A", expiring)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	l.record(what+"a plain listing: wall time", figure{plain.wall.Seconds(), seconds}, noTarget)
+	l.record(what+"a plain listing: API server CPU", figure{plain.cpu.Seconds(), seconds}, noTarget)
+	l.record(what+"sweep -A: wall time", figure{own.wall.Seconds(), seconds}, noTarget)
+	l.record(what+"sweep -A: API server CPU", figure{server.cpu.Seconds(), seconds}, noTarget)
+	l.record(what+"sweep -A: its own CPU", figure{own.cpu.Seconds(), seconds}, noTarget)
+	l.record(what+"sweep -A: requests", figure{float64(server.requests), count}, noTarget)
+	l.record(what+"sweep -A: peak RSS", figure{own.peakMiB, mebibytes}, under(60))
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"regexp"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/epilog-k8s/epilog/test/controlplane"
@@ -57,6 +58,17 @@ func (s site) newMould(ctx context.Context, builders ...fixture.Builder) (m moul
 		m.objects = append(m.objects, objects...)
 	}
 	return m, nil
+}
+
+// withoutManagedFields is for a mould of one Workload, which is stored as JSON.
+func (m mould) withoutManagedFields() (mould, error) {
+	var workload unstructured.Unstructured
+	if err := workload.UnmarshalJSON(m.objects[0].Value); err != nil {
+		return m, err
+	}
+	workload.SetManagedFields(nil)
+	value, err := workload.MarshalJSON()
+	return mould{m.site, []controlplane.Stored{{Key: m.objects[0].Key, Value: value}}, kilobytes(value)}, err
 }
 
 // cast makes the copies numbered from up to, dealt out over some namespaces, and lets the API server take them in.

@@ -11,8 +11,8 @@ import (
 
 // cost is what one process took, from its start to its exit.
 type cost struct {
-	wall    time.Duration
-	peakMiB float64
+	wall, cpu time.Duration
+	peakMiB   float64
 }
 
 // sweep runs `epilog sweep`, which must end with the given tally.
@@ -28,9 +28,9 @@ func (l *lab) once(ctx context.Context, s site, want string, args ...string) (co
 		return cost{}, err
 	}
 	peak, err := epilog.peakMiB()
-	wall := time.Since(began)
+	wall, ended := time.Since(began), epilog.cmd.ProcessState
 	if err == nil && !strings.Contains(epilog.output(), want) {
 		err = epilog.failed(fmt.Errorf("it did not print %q", want))
 	}
-	return cost{wall: wall, peakMiB: peak}, err
+	return cost{wall: wall, cpu: ended.UserTime() + ended.SystemTime(), peakMiB: peak}, err
 }

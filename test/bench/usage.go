@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	kueueapi "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
 // tick is the unit of the times in /proc/PID/stat.
@@ -81,6 +83,10 @@ func awaitIdle(ctx context.Context, pids ...int) error {
 
 // rest waits for the API server to be idle and has it collect its garbage, so that no contender pays for another's.
 func (s site) rest(ctx context.Context) error {
+	// Retiring Kueue changes the CRD, and the next request then has the API server cache every Workload anew.
+	if err := s.Cluster.Client.List(ctx, &kueueapi.WorkloadList{}, client.Limit(1)); err != nil {
+		return err
+	}
 	if err := awaitIdle(ctx, s.APIServerPID()); err != nil {
 		return err
 	}
