@@ -10,22 +10,25 @@ import (
 func measureHuge(ctx context.Context, l *lab) error {
 	return l.onFreshCluster(ctx, func(s site) error {
 		m, err := s.newMould(ctx, finishedWorkload(serial, smallSpec))
-		if err == nil {
-			// With them, the API server's cache of 200,000 takes some 17 GiB, and it does little but collect garbage.
-			m, err = m.withoutManagedFields()
+		if err != nil {
+			return err
+		}
+		// With managedFields, the API server's cache of 200,000 takes some 17 GiB, and it does little but collect garbage.
+		if m, err = m.withoutManagedFields(); err != nil {
+			return err
 		}
 		staged := 0
 		for _, n := range []int{l.scaled(20_000), l.scaled(60_000), l.scaled(200_000)} {
-			if err == nil {
-				l.progress("making %d Workloads", n)
-				err = m.cast(ctx, staged, n, l.scaled(1_000))
+			l.progress("making %d Workloads", n)
+			if err := m.cast(ctx, staged, n, l.scaled(1_000)); err != nil {
+				return err
 			}
-			if err == nil {
-				err = previewBesideListing(ctx, l, s, n, sprintf("%d expired Workloads of %s: ", n, m.size))
+			if err := previewBesideListing(ctx, l, s, n, sprintf("%d expired Workloads of %s: ", n, m.size)); err != nil {
+				return err
 			}
 			staged = n
 		}
-		return err
+		return nil
 	})
 }
 
