@@ -106,6 +106,11 @@ func (p *pass) report(ctx context.Context, task Task, finding plan.Finding) {
 func (p *pass) decide(ctx context.Context, task Task, v view.View) plan.Plan {
 	decision, err := p.decideOnTime(ctx, task, p.session.Foresee(counting{p.steady.Behind(v), &p.found}))
 	if err == nil {
+		for _, stage := range decision.Stages {
+			for i := range stage {
+				stage[i].Handler = p.descriptions[task.handler].Name
+			}
+		}
 		return decision
 	}
 	var undecided plan.Plan

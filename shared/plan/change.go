@@ -46,7 +46,9 @@ type Announcement struct {
 
 // Change is one write, valid only for the exact state of the object that was read.
 type Change struct {
-	Action Action
+	// Handler is the name of the handler that planned the change. The dispatcher sets it.
+	Handler string
+	Action  Action
 	// Target is the object as the decision read it. Its UID and resourceVersion guard the write.
 	Target    object.Object
 	Finalizer string
