@@ -110,7 +110,7 @@ func (c *Client) listByKey(ctx context.Context, q query) (filed, error) {
 		}
 		grown := sets.New[string]()
 		for _, obj := range page.Objects {
-			if key := q.index.Key(obj); key != "" {
+			for _, key := range q.index.KeysOf(obj) {
 				byKey[key] = append(byKey[key], obj)
 				grown.Insert(key)
 			}

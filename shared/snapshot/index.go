@@ -18,12 +18,15 @@ type entry struct {
 
 type indexKey struct{ namespace, key string }
 
-func keyOf(by *view.Index, obj object.Object) (indexKey, bool) {
+func keysOf(by *view.Index, obj object.Object) []indexKey {
 	if obj.Header().GroupKind() != by.Kind {
-		return indexKey{}, false
+		return nil
 	}
-	key := by.Key(obj)
-	return filedUnder(by, obj.Header().Namespace, key), key != ""
+	var keys []indexKey
+	for _, key := range by.KeysOf(obj) {
+		keys = append(keys, filedUnder(by, obj.Header().Namespace, key))
+	}
+	return keys
 }
 
 func filedUnder(by *view.Index, namespace, key string) indexKey {
@@ -34,30 +37,28 @@ func filedUnder(by *view.Index, namespace, key string) indexKey {
 }
 
 func (i index) add(by *view.Index, obj object.Object) {
-	key, filed := keyOf(by, obj)
-	if !filed {
-		return
-	}
-	if i[key] == nil {
-		i[key] = &entry{objects: set{}}
-	}
-	e := i[key]
-	if e.objects[addressOf(obj.Header().Ref())] = obj; e.reduced != nil {
-		e.reduced = by.Reduce(append(slices.Clone(e.reduced), obj))
+	for _, key := range keysOf(by, obj) {
+		if i[key] == nil {
+			i[key] = &entry{objects: set{}}
+		}
+		e := i[key]
+		e.objects[addressOf(obj.Header().Ref())] = obj
+		if e.reduced != nil {
+			e.reduced = by.Reduce(append(slices.Clone(e.reduced), obj))
+		}
 	}
 }
 
 func (i index) remove(by *view.Index, obj object.Object) {
-	key, filed := keyOf(by, obj)
-	if !filed {
-		return
-	}
-	e := i[key]
-	if delete(e.objects, addressOf(obj.Header().Ref())); len(e.objects) == 0 {
-		delete(i, key)
-	}
-	if slices.ContainsFunc(e.reduced, func(kept object.Object) bool { return kept.Header().Name == obj.Header().Name }) {
-		e.reduced = nil
+	for _, key := range keysOf(by, obj) {
+		e := i[key]
+		delete(e.objects, addressOf(obj.Header().Ref()))
+		if len(e.objects) == 0 {
+			delete(i, key)
+		}
+		if slices.ContainsFunc(e.reduced, func(kept object.Object) bool { return kept.Header().Name == obj.Header().Name }) {
+			e.reduced = nil
+		}
 	}
 }
 

@@ -82,3 +82,18 @@ func TestAGlobalIndexAnswersForAllNamespaces(t *testing.T) {
 		assert.False(t, view.Lately(t.Context(), saved, present, namespace, fixture.UID("q")), namespace)
 	}
 }
+
+func TestAnIndexMayFileAnObjectUnderSeveralKeys(t *testing.T) {
+	byFinalizer := &view.Index{Kind: object.PodKind, Keys: func(obj object.Object) []string { return obj.Header().Finalizers }}
+	pod := fixture.Object(fixture.Pod("p").Finalizers("a", "b", "a", ""))
+	saved := snapshot.New(pod)
+	count := func(key string) int {
+		found, err := saved.Find(t.Context(), byFinalizer, fixture.Namespace, key)
+		require.NoError(t, err)
+		return len(found)
+	}
+
+	assert.Equal(t, []int{1, 1, 0}, []int{count("a"), count("b"), count("")})
+	saved.Remove(pod.Header().Ref())
+	assert.Equal(t, []int{0, 0}, []int{count("a"), count("b")})
+}

@@ -4,6 +4,7 @@ package view
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -23,6 +24,8 @@ type Index struct {
 	Kind schema.GroupKind
 	// Key files an object, or leaves it out by returning "".
 	Key func(object.Object) string
+	// Keys takes the place of Key in an index that files an object in several places.
+	Keys func(object.Object) []string
 	// Selectors returns label selectors worth trying, in order. The first that
 	// yields an object with the key gives the answer.
 	Selectors func(key string) []string
@@ -37,6 +40,17 @@ type Index struct {
 	// OnlyInBulk marks a global index that finds nothing until a sweep has met
 	// many namespaces. Until then, reading single objects is cheaper.
 	OnlyInBulk bool
+}
+
+// KeysOf returns the keys under which the index files obj, each once.
+func (i *Index) KeysOf(obj object.Object) []string {
+	var keys []string
+	if i.Keys != nil {
+		keys = slices.Compact(slices.Sorted(slices.Values(i.Keys(obj))))
+	} else {
+		keys = []string{i.Key(obj)}
+	}
+	return slices.DeleteFunc(keys, func(key string) bool { return key == "" })
 }
 
 // Everything is the Selectors of an index that has no label to go by.

@@ -133,7 +133,7 @@ func (v *sharingView) Find(_ context.Context, index *view.Index, namespace, key 
 		}
 		found := where(got.state, func(obj object.Object) bool {
 			head := obj.Header()
-			return head.Namespace == namespace && head.GroupKind() == index.Kind && selector.Matches(labels.Set(head.Labels)) && index.Key(obj) == key
+			return head.Namespace == namespace && head.GroupKind() == index.Kind && selector.Matches(labels.Set(head.Labels)) && slices.Contains(index.KeysOf(obj), key)
 		})
 		switch {
 		case len(found) > 0 && index.Reduce != nil:
