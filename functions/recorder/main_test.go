@@ -49,5 +49,7 @@ func TestAnEventIsAcknowledgedOnceItIsStored(t *testing.T) {
 
 func TestItDoesNotStartWithoutAStore(t *testing.T) {
 	t.Setenv("EPILOG_RECORD", "")
+	assert.ErrorContains(t, storage.Recorder(t.Context(), nil), "EPILOG_RECORD is set but empty")
+	require.NoError(t, os.Unsetenv("EPILOG_RECORD"))
 	assert.ErrorContains(t, storage.Recorder(t.Context(), nil), "--record or EPILOG_RECORD")
 }

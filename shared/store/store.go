@@ -6,13 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/url"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"gocloud.dev/blob"
 	_ "gocloud.dev/blob/s3blob" // registers s3://
 )
+
+var errNotALocation = errors.New("a store is a folder, a file:// URL or s3://BUCKET/PREFIX")
 
 // shelf stores whole files. One is either there in full, for good, or not at all.
 type shelf interface {
@@ -48,8 +54,43 @@ func Name(location string) string {
 	return parsed.Scheme + "://" + parsed.Host + parsed.Path
 }
 
+// Check refuses a location that Open would refuse for its form or its settings. It creates nothing and makes no request.
+func Check(ctx context.Context, location string) error {
+	if folder, local := Folder(location); local {
+		return checkFolder(folder)
+	}
+	opened, err := openBucket(ctx, location)
+	if err != nil {
+		return err
+	}
+	return opened.Close()
+}
+
+// brokenURL matches a URL that has lost a slash or its colon.
+var brokenURL = regexp.MustCompile(`(?i)^([a-z][a-z0-9+.-]*:(/|$)|s3:|file:|s3//)`)
+
+// checkFolder refuses the mistakes that are also valid paths. A missing folder is
+// created, so they would put the only copy of a Workload where nobody looks for it.
+func checkFolder(path string) error {
+	switch {
+	case strings.TrimSpace(path) == "" || path == "-":
+		return errNotALocation
+	case brokenURL.MatchString(path):
+		return fmt.Errorf("this looks like a mistyped URL: %w; put ./ before a folder that has such a name", errNotALocation)
+	case path[0] == '~' || path[0] == '$':
+		return fmt.Errorf("no shell has expanded the %c in %.80q: give the full path", path[0], path)
+	}
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is a file, not a folder", path)
+	}
+	return nil
+}
+
 func openShelf(ctx context.Context, location string) (shelf, error) {
 	if folder, local := Folder(location); local {
+		if err := checkFolder(folder); err != nil {
+			return nil, err
+		}
 		return openFolder(folder)
 	}
 	opened, err := openBucket(ctx, location)
@@ -80,12 +121,15 @@ func openBucket(ctx context.Context, location string) (*blob.Bucket, error) {
 	parsed, err := url.Parse(location)
 	switch {
 	case err != nil || parsed.Scheme != "s3" || parsed.Host == "":
-		return nil, errors.New("a store is a folder, a file:// URL or s3://BUCKET/PREFIX")
+		return nil, errNotALocation
 	case parsed.User != nil:
 		return nil, errors.New("give the credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL")
 	}
+	query, err := parseParameters(parsed.RawQuery)
+	if err != nil {
+		return nil, err
+	}
 	// The library would ignore the path, and write to the top of the bucket.
-	query := parsed.Query()
 	if prefix := strings.Trim(parsed.Path+"/"+query.Get("prefix"), "/"); prefix != "" {
 		query.Set("prefix", prefix+"/")
 	}
@@ -94,7 +138,26 @@ func openBucket(ctx context.Context, location string) (*blob.Bucket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open %s: %w", Name(location), err)
 	}
+	// The SDK would miss a region only at the first request.
+	var client *s3.Client
+	if opened.As(&client) && client.Options().Region == "" {
+		return nil, errors.Join(fmt.Errorf("%s has no region: add ?region=REGION to it, or set AWS_REGION", Name(location)), opened.Close())
+	}
 	return opened, nil
+}
+
+// parseParameters refuses what the library would pass over. Without its endpoint, a store would be looked for at AWS.
+func parseParameters(text string) (url.Values, error) {
+	query, err := url.ParseQuery(text)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the URL's parameters: %w", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		if query.Get(name) == "" {
+			return nil, fmt.Errorf("the URL's parameter %.40q is empty: give it a value, or leave it out", name)
+		}
+	}
+	return query, nil
 }
 
 // bucket needs no care of its own: an upload is atomic, and durable once acknowledged.

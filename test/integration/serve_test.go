@@ -65,6 +65,7 @@ func TestAForgedEventChangesNothing(t *testing.T) {
 	s.create(truth...)
 	before := s.versions(truth...)
 	epilog := s.serve(apply...)
+	s.awaitStartChecks(epilog)
 
 	for _, lie := range []fixture.Builder{
 		expired("running"),
@@ -88,10 +89,23 @@ func TestAForgedEventChangesNothing(t *testing.T) {
 	assert.Equal(t, before, s.versions(truth...))
 }
 
+// awaitStartChecks waits for the last requests that serve makes unasked: one for its namespace, and one for that of its state.
+func (s *scene) awaitStartChecks(epilog *product.Server) {
+	epilog.Await("it checked its namespaces", func() bool {
+		reads := 0
+		for _, exchange := range s.tap.Exchanges() {
+			if exchange.URL.Path == "/api/v1/namespaces/"+s.Namespace {
+				reads++
+			}
+		}
+		return reads >= 2
+	})
+}
+
 func TestAnIrrelevantEventCostsNoRequest(t *testing.T) {
 	s := newScene(t)
 	epilog := s.serve(apply...)
-	epilog.Await("it checked its connection", func() bool { return len(s.tap.Exchanges()) > 0 })
+	s.awaitStartChecks(epilog)
 	before := s.tap.Exchanges()
 
 	l := newLeftovers()

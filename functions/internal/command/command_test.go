@@ -30,6 +30,9 @@ type result struct {
 func TestMain(m *testing.M) {
 	os.Clearenv()
 	os.Setenv("KUBECONFIG", os.DevNull)
+	os.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	os.Setenv("AWS_CONFIG_FILE", os.DevNull)
+	os.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
 	m.Run()
 }
 

@@ -66,7 +66,7 @@ find what would refuse them. Nothing is written.`,
 		o.Apply = false // a shell that has EPILOG_APPLY set must still be able to ask
 		return nil
 	})
-	hide(command, "apply", "archive", "store-whole-objects", "state-namespace")
+	hide(command, "apply", "state-namespace")
 	command.ValidArgsFunction = cobra.FixedCompletions([]string{"pod/", "workload/", "job/", "clusterqueue/", "namespace/"}, cobra.ShellCompDirectiveNoSpace|cobra.ShellCompDirectiveNoFileComp)
 	return command
 }
@@ -102,15 +102,14 @@ func (e *explainCommand) run(command *cobra.Command) error {
 	}
 	explainer.Program = command.Root().DisplayName()
 	explainer.Aim, explainer.Decide = e.Repeat()
-	if command.Flags().Changed("handlers") {
+	explainer.Decide = append(explainer.Decide, e.storage.Repeat()...)
+	if e.handlerNames != nil {
 		explainer.Decide = append(explainer.Decide, "--handlers", strings.Join(handler.Names(e.handlers), ","))
 	}
 	if e.namespaced {
 		if e.ref.Namespace, err = e.locate(ctx, explainer); err != nil {
 			return err
 		}
-	} else if explainer.Config.Writer.Scope, err = e.Scope(object.Scope{All: true}); err != nil {
-		return err
 	}
 
 	tree, err := explainer.Explain(ctx, e.ref)
@@ -134,11 +133,18 @@ func (e *explainCommand) explainer(ctx context.Context) (explainer explain.Expla
 		explainer.Config, err = e.offline(ctx, e.files, func(int) {})
 		return explainer, err
 	}
-	live, err := e.checkedLive(ctx)
-	if err == nil {
-		explainer.Config, explainer.DryRun = live.Config, live.Client.DryRun()
+	live, err := e.connect(ctx)
+	if err != nil {
+		return explainer, err
 	}
-	return explainer, err
+	if !e.namespaced {
+		live.Config.Writer.Scope, err = e.Scope(object.Scope{All: true})
+		if err != nil {
+			return explainer, err
+		}
+	}
+	explainer.Config, explainer.DryRun = live.Config, live.Client.DryRun()
+	return explainer, requireNamespaces(ctx, live.Client, live.Config.Writer.Scope)
 }
 
 // locate finds the one namespace in scope that has the object.

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,9 +26,6 @@ func allHandlers(p policy.Policy) []handler.Handler {
 func chooseHandlers(chosen []string, p policy.Policy) ([]handler.Handler, error) {
 	if chosen == nil {
 		return defaultHandlers(p), nil
-	}
-	if len(chosen) == 0 {
-		return nil, errors.New("--handlers is empty: name at least one")
 	}
 	all := allHandlers(p)
 	wanted := make([]string, len(chosen))

@@ -25,12 +25,16 @@ func (o *options) offline(ctx context.Context, files []string, progress func(rea
 	}
 	// Nearly all of the heap is the saved objects, which the default would let garbage double.
 	debug.SetGCPercent(40)
-	saved, read := snapshot.New(), 0
+	saved, unseen, read := snapshot.New(), newUnseen(scope), 0
 	err = o.readDumps(ctx, files, func(obj object.Object) {
 		saved.Put(obj)
+		unseen.see(obj.Header().Ref())
 		read++
 		progress(read)
 	})
+	if err == nil {
+		err = unseen.err()
+	}
 	return dispatch.Config{Handlers: o.handlers, Source: saved, Serial: true, Writer: writer.Writer{Scope: scope, Now: time.Now, Brakes: o.brakes()}}, err
 }
 

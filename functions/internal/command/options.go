@@ -58,6 +58,9 @@ func (o *options) attach(command *cobra.Command, check func() error) {
 		if _, err := o.Scope(object.Scope{}); err != nil {
 			return err
 		}
+		if err := o.Check(command.Context()); err != nil {
+			return err
+		}
 		if err := o.LoadPolicy(); err != nil {
 			o.understood = true // the file is at fault, not the command line
 			return err
@@ -95,13 +98,23 @@ func (o *options) brakes() []writer.Brake {
 	return []writer.Brake{o.limit}
 }
 
-// checkedLive is for commands that are of no use until the cluster answers.
-func (o *options) checkedLive(ctx context.Context) (settings.Live, error) {
+// connect is for commands that are of no use until the cluster answers.
+func (o *options) connect(ctx context.Context) (settings.Live, error) {
 	live, err := o.Live(ctx, o.handlers...)
-	if err == nil {
-		live.Config.Writer.Brakes, err = o.brakes(), live.Client.Check(ctx)
+	if err != nil {
+		return live, err
 	}
-	return live, err
+	live.Config.Writer.Brakes = o.brakes()
+	return live, live.Client.Check(ctx)
+}
+
+// checkedLive is connect for the commands that end, to which a namespace that is not there is an error.
+func (o *options) checkedLive(ctx context.Context) (settings.Live, error) {
+	live, err := o.connect(ctx)
+	if err != nil {
+		return live, err
+	}
+	return live, requireNamespaces(ctx, live.Client, live.Config.Writer.Scope)
 }
 
 func (o *options) log() *slog.Logger { return slog.New(slog.NewTextHandler(o.Err, nil)) }

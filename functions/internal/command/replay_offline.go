@@ -24,12 +24,18 @@ func (r *replayCommand) offlineReplay(ctx context.Context, records iter.Seq[stor
 	debug.SetGCPercent(300)
 	printer := report.NewTimelinePrinter(r.progress.Above(r.Out), r.format)
 	timeline := replay.New(dispatch.Config{Handlers: r.handlers, Writer: writer.Writer{Scope: scope}, Report: printer.Print}, r.sweepEvery)
-	if err := r.readDumps(ctx, r.dumps, timeline.Seed); err != nil {
+	unseen := newUnseen(scope)
+	err = r.readDumps(ctx, r.dumps, func(obj object.Object) {
+		unseen.see(obj.Header().Ref())
+		timeline.Seed(obj)
+	})
+	if err != nil {
 		return err
 	}
 
 	timeline.Advance(ctx, r.reader.Window.Since)
 	for record := range records {
+		unseen.seeEvent(&record.Event)
 		if err := timeline.Feed(ctx, &record.Event, record.Object); err != nil {
 			r.complain(&record, err)
 		}
@@ -39,6 +45,9 @@ func (r *replayCommand) offlineReplay(ctx context.Context, records iter.Seq[stor
 
 	tally, err := printer.Flush()
 	if err != nil {
+		return err
+	}
+	if err := unseen.err(); err != nil {
 		return err
 	}
 	if timeline.References > 0 {

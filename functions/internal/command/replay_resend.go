@@ -30,7 +30,9 @@ func (r *replayCommand) resend(ctx context.Context, records iter.Seq[stored.Reco
 	sent, failures := 0, 0
 	defer func() { fmt.Fprintf(r.Err, "Sent %s.\n", count(sent, "event")) }()
 
+	unseen := newUnseen(scope)
 	for record := range records {
+		unseen.seeEvent(&record.Event)
 		// A ping names no namespace, and would start a sweep of all that its receiver may touch.
 		if hint, _, _ := event.ParseHint(&record.Event); !scope.Contains(hint.Ref.Namespace) {
 			continue
@@ -46,7 +48,7 @@ func (r *replayCommand) resend(ctx context.Context, records iter.Seq[stored.Reco
 			failures++
 		}
 	}
-	return nil
+	return unseen.err()
 }
 
 // withoutDeliveryHistory removes what a Broker added when it gave up. An old time to live would get the event dropped.

@@ -22,7 +22,7 @@ func TestReplay(t *testing.T) {
 		{"a tally", "", recording, 0, "Replayed 73 events up to 2027-01-01T06:02:04Z, in all namespaces: 5 planned."},
 		{"JSON names the time and event", "", recording + " -o json", 0, `"time":"2027-01-01T06:01:41.`},
 		{"one handler", "", recording + " --handlers slicereplacer", 0, ": 2 planned."},
-		{"another namespace", "", recording + " -n team-b", 0, ": nothing to do."},
+		{"another namespace", `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team-b", "uid": "b"}}`, recording + " -n team-b --from-dump -", 0, ": nothing to do."},
 		{"a window", "", recording + " --since 2027-01-01T06:01:47Z --until 2027-01-01T06:01:52Z", 0, ": 1 planned."},
 		{"the clock runs on", "", "replay - --from-dump " + examples + "cluster-dump.json --retention 1d --since 2027-01-01 --until 2027-01-03", 0, "2027-01-02T06:05:00Z"},
 		{"a bad record among good", "{\"id\": 1}\n", recording + " -", 1, "standard input:1 (record 1): attribute specversion is missing"},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/epilog-k8s/epilog/functions/internal/service"
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
+	"github.com/epilog-k8s/epilog/functions/internal/storage"
 	"github.com/epilog-k8s/epilog/shared/report"
 	"github.com/epilog-k8s/epilog/sources/embedded"
 )
@@ -33,7 +34,7 @@ logs to stderr.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
-			live, err := o.checkedLive(ctx)
+			live, err := o.connect(ctx)
 			if err != nil {
 				return err
 			}
@@ -42,6 +43,7 @@ logs to stderr.`,
 				return err
 			}
 			defer s.Close()
+			warnOfAbsentNamespaces(ctx, live, s.Log)
 			if record != "" {
 				stop, err := o.storage.Record(ctx, record, &s.Config, s.Log)
 				if err != nil {
@@ -67,7 +69,7 @@ logs to stderr.`,
 		if sweepEvery <= 0 {
 			return errors.New("--sweep-every must be more than 0s")
 		}
-		return running.Check()
+		return errors.Join(running.Check(), storage.CheckLocation(command.Context(), "--record", record))
 	})
 	return command
 }

@@ -41,7 +41,10 @@ GET /healthz and /readyz answer probes. On SIGTERM, requests in flight finish.`,
 			defer s.Close()
 			go func() {
 				// Senders retry a 503, so an outage is worth a word but not an exit.
-				if err := s.Client.Check(ctx); err != nil && ctx.Err() == nil {
+				err := s.Client.Check(ctx)
+				if err == nil {
+					warnOfAbsentNamespaces(ctx, live, s.Log)
+				} else if ctx.Err() == nil {
 					s.Log.Warn(err.Error())
 				}
 			}()

@@ -19,6 +19,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/policy"
 	"github.com/epilog-k8s/epilog/shared/report"
 )
 
@@ -29,6 +30,8 @@ type sweep struct {
 	files []string
 	// doing is the first half of the progress line.
 	doing atomic.Pointer[string]
+	// expired is set once some Workload's retention is found to have run out.
+	expired atomic.Bool
 }
 
 func newSweep(o *options) *cobra.Command {
@@ -47,7 +50,7 @@ The exit status is 1 if input was unreadable, a read failed or a write was refus
   epilog sweep -n team-a --handlers podfinalizer --apply
 
   # Look at a cluster that you cannot reach
-  kubectl get pods,jobs,workloads -A -o json > dump.json
+  kubectl get pods,jobs,workloads,admissionchecks,namespaces -A -o json > dump.json
   epilog sweep -f dump.json -o json`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -60,14 +63,10 @@ The exit status is 1 if input was unreadable, a read failed or a write was refus
 	command.Flags().StringArrayVarP(&s.files, "filename", "f", nil, "Read this `file` of saved JSON or YAML in place of a cluster; - is stdin; can be repeated")
 	o.addMaxChanges(command)
 	o.attach(command, func() error {
-		switch {
-		case s.files != nil && s.Apply:
+		if s.files != nil && s.Apply {
 			return errors.New("--apply cannot be used with -f: changes are made only from live reads")
-		case slices.Contains(s.files, ""):
-			return errors.New("-f is empty: name a file, or - for stdin")
-		default:
-			return nil
 		}
+		return nil
 	})
 	return command
 }
@@ -78,7 +77,12 @@ func (s *sweep) run(ctx context.Context) error {
 	s.doing.Store(new("Starting"))
 	stopProgress := progress.Show(func() string { return progressLine(*s.doing.Load(), printer.Tally()) })
 
-	config, done, err := s.source(ctx, printer)
+	config, done, err := s.source(ctx, func(f plan.Finding) {
+		if f.Handler == workloadgc.Name && f.Action == plan.Delete {
+			s.expired.Store(true)
+		}
+		printer.Print(f)
+	})
 	if err != nil {
 		stopProgress()
 		return err
@@ -119,17 +123,17 @@ func progressLine(doing string, tally report.Tally) string {
 	return doing + ": " + tally.String()
 }
 
-func (s *sweep) source(ctx context.Context, printer *report.Printer) (config dispatch.Config, done func(), err error) {
+func (s *sweep) source(ctx context.Context, found func(plan.Finding)) (config dispatch.Config, done func(), err error) {
 	if s.files != nil {
 		config, err = s.offline(ctx, s.files, func(read int) { s.doing.Store(new(fmt.Sprintf("Read %d objects", read))) })
-		config.Report = printer.Print
+		config.Report = found
 		return config, func() {}, err
 	}
 	live, err := s.checkedLive(ctx)
 	if err != nil {
 		return config, nil, err
 	}
-	done = reportTo(&live, printer.Print)
+	done = reportTo(&live, found)
 	return live.Config, done, nil
 }
 
@@ -158,7 +162,11 @@ func (s *sweep) conclude(tally report.Tally, quotas []kueue.Quota, config dispat
 		fmt.Fprintln(out, report.Printable(fmt.Sprintf("%s to ClusterQueue %s: %s.", returns, quota.ClusterQueue, quota)))
 	}
 	if s.Policy.Retention == nil && s.Policy.Rules == nil && len(outcome.NotServed) == 0 && slices.Contains(handler.Names(s.handlers), workloadgc.Name) {
-		fmt.Fprintln(out, "Finished Workloads are kept; to collect them, set --retention.")
+		if s.expired.Load() {
+			fmt.Fprintf(out, "Workloads are collected only where %s is set; to collect the rest, set --retention.\n", policy.RetentionKey)
+		} else {
+			fmt.Fprintln(out, "Finished Workloads are kept; to collect them, set --retention.")
+		}
 	}
 	switch {
 	case tally.Planned > 0 && s.files != nil:

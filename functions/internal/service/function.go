@@ -44,7 +44,7 @@ func Function(ctx context.Context, args []string, newHandler func(policy.Policy)
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if err := errors.Join(settings.FromEnvironment(flags), options.Check(), http.Check(), common.LoadPolicy()); err != nil {
+	if err := errors.Join(settings.FromEnvironment(flags), common.Check(ctx), options.Check(), http.Check(), common.LoadPolicy()); err != nil {
 		return err
 	}
 

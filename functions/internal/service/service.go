@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -33,15 +34,22 @@ type Options struct {
 // AddFlags declares the flags and sets the defaults.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	settings.DurationVar(flags, &o.sweepDeadline, "sweep-deadline", time.Minute, "How long a sweep works before it stores its place and carries on in a new request")
-	flags.IntVar(&o.budget, "max-changes-per-hour", 0, "Make no more than this `number` of changes in any hour, across handlers, replicas and restarts (default: no limit)")
+	flags.Func("max-changes-per-hour", "Make no more than this `number` of changes in any hour, across handlers, replicas and restarts (default: no limit)", o.setBudget)
 	flags.StringVar(&o.metricsAddress, "metrics-listen", "", "The `address` at which to serve Prometheus metrics, such as :9464 (default: as K_OBSERVABILITY_CONFIG says, else none)")
+}
+
+// setBudget refuses 0, which some would mean as no changes and others as no limit.
+func (o *Options) setBudget(text string) error {
+	budget, err := strconv.Atoi(text)
+	if err != nil || budget < 1 {
+		return errors.New("must be a number from 1 up; leave it out for no limit, or leave out --apply for no changes")
+	}
+	o.budget = budget
+	return nil
 }
 
 // Check refuses settings that cannot work.
 func (o *Options) Check() error {
-	if o.budget < 0 {
-		return errors.New("--max-changes-per-hour must not be negative")
-	}
 	if o.sweepDeadline <= 0 {
 		return errors.New("--sweep-deadline must be more than 0s")
 	}

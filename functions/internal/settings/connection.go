@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
@@ -50,13 +51,43 @@ func (c *Connection) config() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &c.overrides)
 }
 
+// restConfig keeps client-go's fallback to a pod's own account from overruling the flags.
+func (c *Connection) restConfig(loader clientcmd.ClientConfig) (*rest.Config, error) {
+	if c.kubeconfig != "" {
+		// The loader would pass over a file that chooses no cluster.
+		file, err := loader.RawConfig()
+		if err != nil {
+			return nil, err
+		}
+		loader = clientcmd.NewNonInteractiveClientConfig(file, c.overrides.CurrentContext, &c.overrides, loader.ConfigAccess())
+	}
+	config, err := loader.ClientConfig()
+	if err != nil {
+		return nil, err
+	}
+	// The loader applies --as only to a kubeconfig's user.
+	if as := c.overrides.AuthInfo; as.Impersonate != "" {
+		config.Impersonate.UserName = as.Impersonate
+		if as.ImpersonateGroups != nil {
+			config.Impersonate.Groups = as.ImpersonateGroups
+		}
+	}
+	if c.overrides.AuthInfo.ImpersonateGroups != nil && config.Impersonate.UserName == "" {
+		return nil, errors.New("--as-group needs --as")
+	}
+	return config, nil
+}
+
 // Connect returns a client, and the namespace of the context or of the pod. It makes no request.
 func (c *Connection) Connect() (client *cluster.Client, home string, err error) {
 	// client-go would log what it also returns, and at length.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 
 	loader := c.config()
-	config, err := loader.ClientConfig()
+	config, err := c.restConfig(loader)
+	if clientcmd.IsEmptyConfig(err) && c.kubeconfig != "" {
+		return nil, "", fmt.Errorf("the kubeconfig %s chooses no cluster; check --kubeconfig and --context", c.kubeconfig)
+	}
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, "", errNoKubeconfig
 	}
@@ -81,9 +112,6 @@ func (c *Connection) Scope(fallback object.Scope) (object.Scope, error) {
 		return object.Scope{All: true}, nil
 	case c.namespaces == nil:
 		return fallback, nil
-	case len(c.namespaces) == 0:
-		// An unset shell variable must not quietly choose another namespace.
-		return object.Scope{}, errors.New("-n is empty: name a namespace, or pass -A")
 	}
 	var scope object.Scope
 	for _, namespace := range c.namespaces {

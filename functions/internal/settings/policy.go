@@ -48,10 +48,13 @@ func (s *Settings) Repeat() (aim, decide []string) {
 	}
 	aim, flags = flags, nil
 	add("policy", s.policyFile)
-	if s.retention != nil && *s.retention != policy.Forever {
+	// A value that equals the default is repeated too, where it may have overruled a variable.
+	if s.retention != nil && *s.retention == policy.Forever {
+		add("retention", "forever")
+	} else if s.retention != nil {
 		add("retention", policy.FormatDuration(*s.retention))
 	}
-	if s.Policy.MinAge != policy.DefaultMinAge {
+	if s.Policy.MinAge != policy.DefaultMinAge || os.Getenv(Variable("min-age")) != "" {
 		add("min-age", policy.FormatDuration(s.Policy.MinAge))
 	}
 	return aim, flags

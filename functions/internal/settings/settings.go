@@ -3,13 +3,11 @@ package settings
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/epilog-k8s/epilog/shared/policy"
 )
@@ -30,6 +28,8 @@ type Settings struct {
 // Extension is a feature with flags of its own.
 type Extension interface {
 	AddFlags(*pflag.FlagSet)
+	// Check refuses settings that cannot work. It writes nothing, so a preview is checked too.
+	Check(context.Context) error
 	Extend(context.Context, *Live) error
 }
 
@@ -52,6 +52,19 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	DurationVar(flags, &s.Policy.MinAge, "min-age", policy.DefaultMinAge, "How old an object must be before a missing owner or Workload counts as gone")
 }
 
+// Check refuses settings that cannot work. Call it once flags and variables have been read.
+func (s *Settings) Check(ctx context.Context) error {
+	if s.stateNamespace != "" && len(validation.IsDNS1123Label(s.stateNamespace)) > 0 {
+		return fmt.Errorf("--state-namespace: %.80q is not a namespace's name", s.stateNamespace)
+	}
+	for _, extension := range s.Extensions {
+		if err := extension.Check(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // DurationVar declares a duration flag that takes days too.
 func DurationVar(flags *pflag.FlagSet, into *time.Duration, name string, initial time.Duration, usage string) {
 	*into = initial
@@ -67,33 +80,4 @@ func (d *duration) Set(text string) error {
 	parsed, err := policy.ParseDuration(text)
 	*d = duration(parsed)
 	return err
-}
-
-// YesFlag confirms in advance. It has no variable, so that nothing is confirmed by accident.
-const YesFlag = "yes"
-
-// Variable returns the environment variable that stands for a flag.
-func Variable(flag string) string {
-	return "EPILOG_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
-}
-
-// FromEnvironment gives each flag that was not set the value of its variable.
-func FromEnvironment(flags *pflag.FlagSet) error {
-	// Either flag chooses the scope, so either silences both variables: -n must never be widened.
-	scoped := flags.Changed(namespaceFlag) || flags.Changed(allNamespacesFlag)
-	var errs []error
-	flags.VisitAll(func(flag *pflag.Flag) {
-		value := strings.TrimSpace(os.Getenv(Variable(flag.Name)))
-		if value == "" || flag.Changed || flag.Name == "help" || flag.Name == "version" || flag.Name == YesFlag ||
-			scoped && (flag.Name == namespaceFlag || flag.Name == allNamespacesFlag) {
-			return
-		}
-		if err := flag.Value.Set(value); err != nil {
-			if flag.Value.Type() == "bool" {
-				err = fmt.Errorf("%.40q is not true or false", value)
-			}
-			errs = append(errs, fmt.Errorf("%s: %w", Variable(flag.Name), err))
-		}
-	})
-	return errors.Join(errs...)
 }

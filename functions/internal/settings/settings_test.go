@@ -63,7 +63,6 @@ func TestScope(t *testing.T) {
 		{"ALL_NAMESPACES=true", "-n a", "namespace a"},
 		{"NAMESPACE=a", "-A", "all namespaces"},
 		{"", "-A -n a", "pass either -n or -A, not both"},
-		{"", "--namespace=", "-n is empty: name a namespace, or pass -A"},
 		{"", "-n a/b", `-n: "a/b" is not a namespace's name`},
 	} {
 		t.Run(tc.variables+" "+tc.args, func(t *testing.T) {
@@ -92,6 +91,7 @@ contexts: [{name: one, context: {cluster: c, namespace: home}}, {name: two, cont
 		"--kubeconfig config --context two": "namespace default",
 		"--kubeconfig config -A":            "all namespaces",
 		"--kubeconfig config --context ten": "check --kubeconfig and --context",
+		"--kubeconfig " + os.DevNull:        "chooses no cluster",
 		"--kubeconfig absent":               "check --kubeconfig and --context",
 		"":                                  "no cluster is configured",
 	} {

@@ -34,6 +34,34 @@ func (o *Options) addWholeFlag(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.whole, "store-whole-objects", false, "Store whole objects, environment values and commands included, not just the allowlisted fields")
 }
 
+// Check implements settings.Extension.
+func (o *Options) Check(ctx context.Context) error {
+	return CheckLocation(ctx, "--archive", o.archive)
+}
+
+// CheckLocation refuses a flag's location, if it was given, that no store can be opened at.
+func CheckLocation(ctx context.Context, flag, location string) error {
+	if location == "" {
+		return nil
+	}
+	if err := store.Check(ctx, location); err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	return nil
+}
+
+// Repeat returns the flags that make another command archive alike.
+func (o *Options) Repeat() []string {
+	switch {
+	case o.archive == "":
+		return nil
+	case o.whole:
+		return []string{"--archive", o.archive, "--store-whole-objects"}
+	default:
+		return []string{"--archive", o.archive}
+	}
+}
+
 // Extend implements settings.Extension.
 func (o *Options) Extend(ctx context.Context, live *settings.Live) error {
 	if o.archive == "" || !live.Applies() {
