@@ -69,6 +69,10 @@ func TestExplanations(t *testing.T) {
 			says: []string{"by design", "kubectl annotate pod a -n team-a", "kubectl delete workload g -n team-a --context=prod"}, neverSay: "annotate pod b",
 		},
 		{name: "a large group", given: append(objects{fixture.GroupWorkload("g", 10).OwnedBy(crowd...)}, crowd...), says: []string{"└─ and 2 more"}, neverSay: "p9"},
+		{
+			name: "a Workload controlled by a pod of the group of its name", given: objects{fixture.Workload("g").For(crowd[0]), crowd[0], crowd[1]},
+			says: []string{"Pod team-a/p0", "Pod team-a/p1"}, neverSay: "cannot show",
+		},
 		{name: "a leaked finalizer", given: objects{leaked}, says: []string{"due now", "epilog sweep --retention=2h -n team-a --apply --context=prod"}, neverSay: "refused"},
 		{name: "Kueue's webhook is dead", given: objects{leaked}, dryRuns: dead("vpod.kb.io"), says: []string{"refused", "whether Kueue is up"}, neverSay: "due now"},
 		{name: "another's webhook is dead", given: objects{leaked}, dryRuns: dead("pods.example.com"), says: []string{"refused", "behind that webhook"}, neverSay: "Kueue"},

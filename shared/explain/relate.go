@@ -38,7 +38,9 @@ func (q *inquiry) relatePod(ctx context.Context, n *Node, pod *object.Pod) {
 	case group != "":
 		w, err := q.view.Get(ctx, object.Ref{Kind: object.WorkloadKind, Namespace: pod.Namespace, Name: group})
 		if err == nil {
-			n = q.adopt(n, w)
+			// The Workload is in the tree already if that is where the pod was reached from.
+			q.adopt(n, w)
+			n = q.nodes[w.Header().Ref()]
 		} else if !fault.Is(err, fault.Gone) {
 			q.unread(n, "its Workload", err)
 		}
