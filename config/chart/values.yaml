@@ -3,11 +3,12 @@ mode: knative
 
 # Make the changes, and grant the verbs for them. Otherwise epilog only reports.
 apply: false
-# Delete Workloads this long after they finish, such as 7d, or 0s for at once. Empty keeps them.
+# Delete Workloads this long after they finish, such as 7d, or 0s for at once. Empty keeps them,
+# but for those that have epilog.dev/retention, or whose Namespace has.
 retention: ""
 # Retention rules, in the form of a policy file. Workloads that no rule matches get "retention".
 policy: {}
-# The most changes to make in any hour, across all handlers. 0 is no limit.
+# The most changes to make in any hour, across all handlers. 0 is no limit; for no changes, set apply to false.
 maxChangesPerHour: 0
 # How old an object must be before a missing owner or Workload counts as gone.
 minAge: 2m
@@ -44,7 +45,7 @@ logging: {}
 observability: {}
 
 storage:
-  # Where events are stored: s3://BUCKET/PREFIX, or a folder under /store/. In Knative
+  # Where events are stored: s3://BUCKET/PREFIX?region=REGION, or a folder under /store/. In Knative
   # mode this installs the recorder as the dead-letter sink. Standalone records every event.
   record: ""
   # Subscribe the recorder to all events too.
