@@ -42,36 +42,40 @@ func measureCollectShapes(ctx context.Context, l *lab) error {
 // drainEach gives each collector in turn the same Workloads, on one control plane.
 func drainEach(ctx context.Context, l *lab, backlogs ...backlog) error {
 	return l.onFreshCluster(ctx, func(s site) error {
+		if err := s.installJobSets(); err != nil {
+			return err
+		}
 		for _, b := range backlogs {
-			model := finishedWorkload(serial, b.options)
+			owner := jobSet(serial)
+			model := finishedWorkloadOf(owner, b.options)
 			if b.count = l.scaled(b.count); b.released {
 				model.Released()
 			}
-			m, err := s.newMould(ctx, model)
+			m, err := s.newMould(ctx, owner, model)
 			if err != nil {
 				return err
 			}
-			b.what = sprintf("%d of %s, %s: ", b.count, m.size, b.what)
-			if err := l.repeat(func() error { return b.round(ctx, l, m) }); err != nil {
-				return err
+			for _, t := range allTerms {
+				what := sprintf("%d of %s, %s, %s: ", b.count, m.size, b.what, t.name)
+				if err := l.repeat(func() error { return b.round(ctx, l, m, t, what) }); err != nil {
+					return err
+				}
 			}
 		}
 		return nil
 	})
 }
 
-func (b backlog) round(ctx context.Context, l *lab, m mould) error {
+// round compares the collectors under one set of terms, so that no ratio can mix two.
+func (b backlog) round(ctx context.Context, l *lab, m mould, t terms, heading string) error {
 	rates := map[string]float64{}
 	for _, c := range b.collectors {
-		l.progress("%s%s", b.what, c.name)
-		if err := m.cast(ctx, 0, b.count, b.namespaces); err != nil {
-			return err
+		what := heading + c.name
+		l.progress("%s", what)
+		d, err := b.turn(ctx, l, m, t, c)
+		if err != nil {
+			return fmt.Errorf("%s: %w", what, err)
 		}
-		d, err := c.drain(ctx, l, m.site, b.count)
-		if err = errors.Join(err, m.empty(ctx)); err != nil {
-			return fmt.Errorf("%s%s: %w", b.what, c.name, err)
-		}
-		what := b.what + c.name
 		rates[c.name] = d.rate
 		l.record(what+": rate", figure{d.rate, perSecond}, noTarget)
 		if c.limit != 0 {
@@ -82,6 +86,7 @@ func (b backlog) round(ctx context.Context, l *lab, m mould) error {
 			requests = b.requests
 		}
 		l.record(what+": requests", figure{float64(d.requests) / float64(b.count), each}, requests)
+		l.record(what+": webhook calls", figure{float64(d.webhookCalls) / float64(b.count), each}, noTarget)
 		l.record(what+": API server CPU for each", figure{d.cpu.Seconds() * 1000 / float64(b.count), millis}, noTarget)
 		l.record(what+": another client's read, median", figure{median(d.bystander), millis}, noTarget)
 		l.record(what+": another client's read, 99th percentile", figure{percentile(d.bystander, 99), millis}, noTarget)
@@ -91,11 +96,32 @@ func (b backlog) round(ctx context.Context, l *lab, m mould) error {
 	}
 	for _, epilog := range []string{epilogCollector.name, sweepCollector.name} {
 		if rate, ran := rates[epilog]; ran {
-			l.record(b.what+epilog+" to Kueue with limits lifted", figure{rate / rates[liftedKueue.name], times}, b.toKueue)
-			l.record(b.what+epilog+" to the bare client", figure{rate / rates[bareCollector.name], times}, b.toFloor)
+			l.record(heading+epilog+" to Kueue with limits lifted", figure{rate / rates[liftedKueue.name], times}, b.toKueue)
+			l.record(heading+epilog+" to the bare client", figure{rate / rates[bareCollector.name], times}, b.toFloor)
 		}
 	}
 	return nil
+}
+
+// turn lets one collector drain a fresh backlog, and checks by the API server's own count that the terms held.
+func (b backlog) turn(ctx context.Context, l *lab, m mould, t terms, c collector) (drained, error) {
+	if err := m.cast(ctx, 0, b.count, b.namespaces); err != nil {
+		return drained{}, err
+	}
+	undo, err := t.arrange(ctx, m.site, c)
+	if err != nil {
+		return drained{}, err
+	}
+	d, err := c.drain(ctx, l, m.site, t, b.count)
+	if err = errors.Join(err, undo(), m.empty(ctx)); err != nil {
+		return d, err
+	}
+	// Removing a finalizer passes through a webhook, and a delete does not.
+	tooFew := t.webhooks && !b.released && c.limit == 0 && d.webhookCalls < b.count
+	if tooFew || !t.webhooks && d.webhookCalls > 0 {
+		return d, fmt.Errorf("the terms did not hold: %d webhook calls for %d Workloads", d.webhookCalls, b.count)
+	}
+	return d, nil
 }
 
 // drained is how one collector fared.
@@ -105,10 +131,10 @@ type drained struct {
 	bystander     []float64
 }
 
-func (c collector) drain(ctx context.Context, l *lab, s site, n int) (d drained, err error) {
+func (c collector) drain(ctx context.Context, l *lab, s site, t terms, n int) (d drained, err error) {
 	var stop func() (float64, error)
 	d.load, err = s.loadOf(ctx, func() (err error) {
-		if stop, err = c.start(ctx, l, s); err != nil {
+		if stop, err = c.start(ctx, l, s, t); err != nil {
 			return err
 		}
 		stopBystander := s.bystand(ctx)

@@ -20,25 +20,50 @@ type collector struct {
 	name  string
 	limit time.Duration
 	start starter
+	// isKueue is set for a contender that serves the webhooks itself.
+	isKueue bool
 }
 
 // starter begins the work. Stopping gives the peak memory, or 0 if no process is left to ask.
-type starter func(context.Context, *lab, site) (stop func() (peakMiB float64, err error), err error)
+type starter func(context.Context, *lab, site, terms) (stop func() (peakMiB float64, err error), err error)
 
 var (
-	epilogCollector = collector{"epilog run", 0, startEpilog}
-	sweepCollector  = collector{"epilog sweep", 0, startSweep}
-	liftedKueue     = collector{"Kueue, limits lifted", 0, startKueue(controlplane.KueueOptions{RetainFinished: new(time.Hour), Unthrottled: true})}
-	bareCollector   = collector{"bare client", 0, startBareClient}
+	epilogCollector = collector{name: "epilog run", start: startEpilog}
+	sweepCollector  = collector{name: "epilog sweep", start: startSweep}
+	bareCollector   = collector{name: "bare client", start: startBareClient}
+	liftedKueue     = collector{name: "Kueue, limits lifted", start: startKueue(true), isKueue: true}
+	shippedKueue    = collector{name: "Kueue as shipped, first 10 s", limit: glimpse, start: startKueue(false), isKueue: true}
 
-	allCollectors = []collector{
-		epilogCollector, liftedKueue, bareCollector, sweepCollector,
-		{"Kueue as shipped, first 10 s", glimpse, startKueue(controlplane.KueueOptions{RetainFinished: new(time.Hour)})},
-		{"epilog run through a live Kueue's webhooks, first 10 s", glimpse, both(startKueue(controlplane.KueueOptions{}), startEpilog)},
-	}
+	allCollectors = []collector{epilogCollector, liftedKueue, bareCollector, sweepCollector, shippedKueue}
 )
 
-func startEpilog(ctx context.Context, l *lab, s site) (func() (float64, error), error) {
+// terms are what all contenders of one comparison work under.
+type terms struct {
+	name string
+	// webhooks is whether writes to Workloads pass through Kueue's admission webhooks.
+	webhooks bool
+}
+
+var allTerms = []terms{{"with webhooks", true}, {"without webhooks", false}}
+
+// arrange runs a Kueue that collects nothing, if the terms need its webhooks and the contender brings none.
+// It has settled before the contender starts, and goes on watching Workloads, as it would in a real cluster.
+func (t terms) arrange(ctx context.Context, s site, c collector) (undo func() error, err error) {
+	if !t.webhooks || c.isKueue {
+		return func() error { return nil }, nil
+	}
+	kueue, err := s.StartKueue(ctx, controlplane.KueueOptions{Unthrottled: true})
+	if err != nil {
+		return nil, err
+	}
+	undo = func() error { return s.RetireKueue(ctx, kueue) }
+	if err := errors.Join(awaitIdle(ctx, kueue.PID(), s.APIServerPID()), s.rest(ctx)); err != nil {
+		return nil, errors.Join(err, undo())
+	}
+	return undo, nil
+}
+
+func startEpilog(ctx context.Context, l *lab, s site, _ terms) (func() (float64, error), error) {
 	epilog, err := l.startRun(ctx, s, s.Kubeconfig, expiring)
 	if err != nil {
 		return nil, err
@@ -49,7 +74,7 @@ func startEpilog(ctx context.Context, l *lab, s site) (func() (float64, error), 
 	}, nil
 }
 
-func startSweep(ctx context.Context, l *lab, s site) (func() (float64, error), error) {
+func startSweep(ctx context.Context, l *lab, s site, _ terms) (func() (float64, error), error) {
 	epilog, err := l.start(l.epilog(ctx, s.Kubeconfig, "sweep", "-A", "--apply", expiring))
 	return func() (float64, error) {
 		if <-epilog.exited; epilog.err != nil {
@@ -59,9 +84,9 @@ func startSweep(ctx context.Context, l *lab, s site) (func() (float64, error), e
 	}, err
 }
 
-func startKueue(options controlplane.KueueOptions) starter {
-	return func(ctx context.Context, _ *lab, s site) (func() (float64, error), error) {
-		kueue, err := s.StartKueue(ctx, options)
+func startKueue(unthrottled bool) starter {
+	return func(ctx context.Context, _ *lab, s site, t terms) (func() (float64, error), error) {
+		kueue, err := s.StartKueue(ctx, controlplane.KueueOptions{RetainFinished: new(time.Hour), Unthrottled: unthrottled, WithoutWorkloadWebhooks: !t.webhooks})
 		if err != nil {
 			return nil, err
 		}
@@ -72,26 +97,8 @@ func startKueue(options controlplane.KueueOptions) starter {
 	}
 }
 
-func both(first, second starter) starter {
-	return func(ctx context.Context, l *lab, s site) (func() (float64, error), error) {
-		stopFirst, err := first(ctx, l, s)
-		if err == nil {
-			err = awaitIdle(ctx, s.APIServerPID())
-		}
-		if err != nil {
-			return nil, err
-		}
-		stopSecond, err := second(ctx, l, s)
-		return func() (float64, error) {
-			peak, secondErr := stopSecond()
-			_, firstErr := stopFirst()
-			return peak, errors.Join(secondErr, firstErr)
-		}, err
-	}
-}
-
 // startBareClient decides nothing and guards nothing. It lists metadata, and patches and deletes as many at once as epilog does.
-func startBareClient(ctx context.Context, _ *lab, s site) (func() (float64, error), error) {
+func startBareClient(ctx context.Context, _ *lab, s site, _ terms) (func() (float64, error), error) {
 	workloads := metadata.NewForConfigOrDie(s.Config).Resource(kueueapi.GroupVersion.WithResource("workloads"))
 	all, err := workloads.List(ctx, metav1.ListOptions{})
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,7 +23,7 @@ const (
 )
 
 var (
-	storedKinds = []string{controlplane.StoredPods, controlplane.StoredJobs, controlplane.StoredWorkloads}
+	storedKinds = []string{controlplane.StoredPods, controlplane.StoredJobs, storedJobSets, controlplane.StoredWorkloads}
 	uidPattern  = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 )
 
@@ -32,7 +33,7 @@ func team(i int) string { return fmt.Sprintf("team-%04d", i) }
 type mould struct {
 	site
 	objects []controlplane.Stored
-	// size is that of the first object, as JSON.
+	// size is that of the first object that is no JobSet, as JSON.
 	size string
 }
 
@@ -45,7 +46,8 @@ func (s site) newMould(ctx context.Context, builders ...fixture.Builder) (m moul
 	if err := s.Create(ctx, builders...); err != nil {
 		return m, err
 	}
-	first, err := s.served(ctx, builders[0])
+	sized := slices.IndexFunc(builders, func(b fixture.Builder) bool { return b.API().GetObjectKind().GroupVersionKind().Kind != jobSetKind })
+	first, err := s.served(ctx, builders[sized])
 	if err != nil {
 		return m, err
 	}
@@ -105,7 +107,7 @@ func (m mould) cast(ctx context.Context, from, to, namespaces int) error {
 	return m.rest(ctx)
 }
 
-// empty removes all pods, Jobs and Workloads.
+// empty removes all pods, Jobs, JobSets and Workloads.
 func (s site) empty(ctx context.Context) error {
 	for _, kind := range storedKinds {
 		if _, err := s.TakeStored(ctx, kind); err != nil {

@@ -23,11 +23,19 @@ const (
 	largeSpec = 340
 )
 
-// finishedWorkload builds what a JobSet leaves behind. Kueue runs without that integration,
-// so nothing but its retention acts on these, and it wastes no request on a race with itself.
+func jobSet(name string) *fixture.OtherBuilder {
+	return fixture.Other(jobSetGroup+"/"+jobSetVersion, jobSetKind, name)
+}
+
+// finishedWorkload is for measurements in which the owner need not exist.
 func finishedWorkload(name string, options int) *fixture.WorkloadBuilder {
-	owner := fixture.Other("jobset.x-k8s.io/v1alpha2", "JobSet", name)
-	w := fixture.Workload("jobset-"+name).For(owner).Reserved().FinishedAt("Succeeded", time.Now().Add(-finishedFor))
+	return finishedWorkloadOf(jobSet(name), options)
+}
+
+// finishedWorkloadOf builds what a JobSet leaves behind. Kueue runs without that integration,
+// so nothing but its retention acts on these, and it wastes no request on a race with itself.
+func finishedWorkloadOf(owner *fixture.OtherBuilder, options int) *fixture.WorkloadBuilder {
+	w := fixture.Workload("jobset-"+owner.API().GetName()).For(owner).Reserved().FinishedAt("Succeeded", time.Now().Add(-finishedFor))
 	addOptions(&w.Workload.Spec.PodSets[0].Template.Spec.Containers[0], options)
 	return w
 }

@@ -35,13 +35,12 @@ func settledCount(ctx context.Context, tap *controlplane.Tap) (int, error) {
 	return seen, err
 }
 
-// objectRequests is the API server's own count for the kinds that epilog and its
-// peers read or write. A tap would count discovery too, but would slow what is being timed.
-func (s site) objectRequests(ctx context.Context) (int, error) {
+// objectRequests is the API server's own count for the kinds that epilog and its peers read or write, and of its
+// calls to Kueue's webhooks for Workloads. A tap would count discovery too, but would slow what is being timed.
+func (s site) objectRequests(ctx context.Context) (total, webhookCalls int, err error) {
 	counts, err := s.Requests(ctx)
-	total := 0
-	for _, resource := range []string{"workloads", "pods", "jobs", "admissionchecks", "namespaces", "events"} {
+	for _, resource := range []string{"workloads", "pods", "jobs", "jobsets", "admissionchecks", "namespaces", "events"} {
 		total += counts.Count(resource)
 	}
-	return total, err
+	return total, counts.WorkloadWebhookCalls, err
 }

@@ -95,12 +95,12 @@ func (s site) rest(ctx context.Context) error {
 
 // load is what some work cost the API server.
 type load struct {
-	cpu, wall time.Duration
-	requests  int
+	cpu, wall              time.Duration
+	requests, webhookCalls int
 }
 
 func (s site) loadOf(ctx context.Context, work func() error) (load, error) {
-	requestsBefore, err := s.objectRequests(ctx)
+	requestsBefore, callsBefore, err := s.objectRequests(ctx)
 	if err != nil {
 		return load{}, err
 	}
@@ -110,8 +110,8 @@ func (s site) loadOf(ctx context.Context, work func() error) (load, error) {
 		return load{}, err
 	}
 	wall := time.Since(began)
-	requests, err := s.objectRequests(ctx)
-	return load{cpu, wall, requests - requestsBefore}, err
+	requests, calls, err := s.objectRequests(ctx)
+	return load{cpu, wall, requests - requestsBefore, calls - callsBefore}, err
 }
 
 // bystand is another client of the API server, which reads one small object twenty times a second.

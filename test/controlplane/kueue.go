@@ -25,6 +25,8 @@ type KueueOptions struct {
 	RetainFinished *time.Duration
 	// Unthrottled lifts Kueue's client-side rate limit.
 	Unthrottled bool
+	// WithoutWorkloadWebhooks leaves out the admission webhooks that writes to Workloads pass through.
+	WithoutWorkloadWebhooks bool
 	// FeatureGates are applied last.
 	FeatureGates map[string]bool
 }
@@ -57,7 +59,7 @@ func (c *Cluster) StartKueue(ctx context.Context, opts KueueOptions) (*Process, 
 	if err := c.createKueueSecret(ctx); err != nil {
 		return nil, err
 	}
-	if err := c.registerKueueWebhooks(ctx, webhookPort); err != nil {
+	if err := c.registerKueueWebhooks(ctx, opts, webhookPort); err != nil {
 		return nil, err
 	}
 	process, err := c.run(ctx, "kueue", []string{"--config=" + configFile, "--kubeconfig=" + c.Kubeconfig}, c.kueueWebhooksAnswer)

@@ -15,6 +15,8 @@ import (
 // since it last started, for all clients and whatever their outcome.
 type RequestCounts struct {
 	series []requestSeries
+	// WorkloadWebhookCalls is how often it has called one of [WorkloadWebhooks].
+	WorkloadWebhookCalls int
 }
 
 type requestSeries struct {
@@ -46,6 +48,13 @@ func (c *Cluster) Requests(ctx context.Context) (RequestCounts, error) {
 			}
 		}
 		counts.series = append(counts.series, series)
+	}
+	for _, metric := range families["apiserver_admission_webhook_request_total"].GetMetric() {
+		for _, label := range metric.GetLabel() {
+			if label.GetName() == "name" && slices.Contains(WorkloadWebhooks, label.GetValue()) {
+				counts.WorkloadWebhookCalls += int(metric.GetCounter().GetValue())
+			}
+		}
 	}
 	return counts, nil
 }

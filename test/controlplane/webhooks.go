@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -23,6 +24,9 @@ const (
 	kueueValidatingWebhooks = "kueue-validating-webhook-configuration"
 )
 
+// WorkloadWebhooks are Kueue's admission webhooks for Workloads.
+var WorkloadWebhooks = []string{"mworkload.kb.io", "vworkload.kb.io"}
+
 // convertedCRDs are those that Kueue's kustomization gives a conversion webhook.
 var convertedCRDs = []string{
 	"clusterqueues.kueue.x-k8s.io",
@@ -32,8 +36,12 @@ var convertedCRDs = []string{
 	"workloads.kueue.x-k8s.io",
 }
 
-func (c *Cluster) registerKueueWebhooks(ctx context.Context, port int) error {
-	if err := c.registerAdmission(ctx, port); err != nil {
+func (c *Cluster) registerKueueWebhooks(ctx context.Context, opts KueueOptions, port int) error {
+	var except []string
+	if opts.WithoutWorkloadWebhooks {
+		except = WorkloadWebhooks
+	}
+	if err := c.registerAdmission(ctx, port, except...); err != nil {
 		return fmt.Errorf("register Kueue's admission webhooks: %w", err)
 	}
 	if err := c.registerConversion(ctx, port); err != nil {
@@ -42,7 +50,7 @@ func (c *Cluster) registerKueueWebhooks(ctx context.Context, port int) error {
 	return nil
 }
 
-func (c *Cluster) registerAdmission(ctx context.Context, port int) error {
+func (c *Cluster) registerAdmission(ctx context.Context, port int, except ...string) error {
 	var (
 		mutating   admissionregistrationv1.MutatingWebhookConfiguration
 		validating admissionregistrationv1.ValidatingWebhookConfiguration
@@ -51,6 +59,8 @@ func (c *Cluster) registerAdmission(ctx context.Context, port int) error {
 		return err
 	}
 	mutating.Name, validating.Name = kueueMutatingWebhooks, kueueValidatingWebhooks
+	mutating.Webhooks = slices.DeleteFunc(mutating.Webhooks, func(w admissionregistrationv1.MutatingWebhook) bool { return slices.Contains(except, w.Name) })
+	validating.Webhooks = slices.DeleteFunc(validating.Webhooks, func(w admissionregistrationv1.ValidatingWebhook) bool { return slices.Contains(except, w.Name) })
 	for i, webhook := range mutating.Webhooks {
 		mutating.Webhooks[i].NamespaceSelector = shippedNamespaceSelector(webhook.Name)
 	}
