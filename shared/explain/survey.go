@@ -74,7 +74,7 @@ func (q *inquiry) surveyQueue(ctx context.Context, n *Node) {
 			page, err := q.Config.Source.List(ctx, object.WorkloadKind, namespace, token)
 			q.unread(n, "its Workloads", err)
 			for _, obj := range page.Objects {
-				if quota := kueue.QuotaOf(obj.(*object.Workload)); quota != nil && quota.ClusterQueue == n.Object.Header().Name {
+				if quota := kueue.ReservationOf(obj.(*object.Workload)); quota != nil && quota.ClusterQueue == n.Object.Header().Name {
 					q.adopt(n, obj)
 				}
 			}
@@ -87,16 +87,17 @@ func (q *inquiry) surveyQueue(ctx context.Context, n *Node) {
 
 // sumUpQueue leaves only the Workloads that are not simply running, and says how much of the quota is theirs.
 func (q *inquiry) sumUpQueue(ctx context.Context, n *Node) {
-	var held, returned kueue.Quotas
-	holders := len(n.Children)
+	var workloads []*object.Workload
+	var returned kueue.Quotas
 	n.Children = slices.DeleteFunc(n.Children, func(child *Node) bool {
 		w := child.Object.(*object.Workload)
-		held.Add(kueue.QuotaOf(w))
+		workloads = append(workloads, w)
 		for _, f := range child.Findings {
 			returned.Add(f.Quota)
 		}
 		return len(child.Findings) == 0 && !q.outlivesOwner(ctx, w)
 	})
+	held, holders := kueue.HeldBy(workloads)
 	for _, quota := range held {
 		n.Facts = append(n.Facts, fmt.Sprintf("in %s, %s %s", q.Config.Writer.Scope, plural(holders, "Workload holds", "Workloads hold"), quota))
 	}

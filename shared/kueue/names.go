@@ -19,6 +19,9 @@ const (
 // ManagedPods selects the pods that Kueue tracks.
 const ManagedPods = ManagedLabel + "=true"
 
+// ParentWorkloads selects the Workloads for which concurrent admission makes variants.
+const ParentWorkloads = prefix + "concurrent-admission-parent=true"
+
 // Keys that are labels in older releases and annotations in newer ones.
 const (
 	GroupNameKey = prefix + "pod-group-name"

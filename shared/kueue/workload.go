@@ -35,6 +35,13 @@ func ForGroup(w *object.Workload) bool {
 	return w.Controller() == nil && (w.Annotations[GroupWorkloadAnnotation] == "true" || len(OwnerPods(w)) > 0)
 }
 
+// Variant reports whether another Workload, its parent, controls this one. Concurrent admission makes a variant for
+// each flavor. It copies its parent's labels, annotations and ending, and Kueue makes it again if it is deleted.
+func Variant(w *object.Workload) bool {
+	controller := w.Controller()
+	return controller != nil && w.OwnerRef(*controller).Kind == object.WorkloadKind
+}
+
 // Size returns how many pods the Workload covers.
 func Size(w *object.Workload) int {
 	size := 0
