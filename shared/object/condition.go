@@ -1,14 +1,54 @@
 package object
 
-import "time"
+import (
+	"bytes"
+	"regexp"
+	"strconv"
+	"time"
 
-// Condition is a status condition without its message, which can quote a pod spec.
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Condition is a status condition without the text of its message, which can quote a pod spec.
 type Condition struct {
 	Type   string    `json:"type"`
 	Status string    `json:"status"`
 	Reason string    `json:"reason"`
 	Since  time.Time `json:"lastTransitionTime"`
+	Pods   PodCount  `json:"message,omitzero"`
 }
+
+// PodCount is how many of a finished group's pods succeeded. Kueue says so only in
+// a message, "Pods succeeded: 1/2.". Any other message gives the zero value.
+type PodCount struct{ Succeeded, Total int32 }
+
+var podCountMessage = regexp.MustCompile(`^"Pods succeeded: (\d{1,9})\\?/(\d{1,9})\."$`)
+
+// ParsePodCount reads a condition's message, as JSON.
+func ParsePodCount(message jsontext.Value) PodCount {
+	// Every condition of every object comes this way, so most are spared the regular expression.
+	if !bytes.HasPrefix(message, []byte(`"Pods `)) {
+		return PodCount{}
+	}
+	match := podCountMessage.FindSubmatch(message)
+	if match == nil {
+		return PodCount{}
+	}
+	// Nine digits always fit.
+	succeeded, _ := strconv.ParseInt(string(match[1]), 10, 32)
+	total, _ := strconv.ParseInt(string(match[2]), 10, 32)
+	return PodCount{Succeeded: int32(succeeded), Total: int32(total)}
+}
+
+// UnmarshalJSONFrom reads a condition's message.
+func (c *PodCount) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	message, err := in.ReadValue()
+	*c = ParsePodCount(message)
+	return err
+}
+
+// Known reports whether the message gave a count.
+func (c PodCount) Known() bool { return c.Total > 0 }
 
 // Conditions is an object's status.conditions.
 type Conditions []Condition

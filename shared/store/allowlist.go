@@ -1,11 +1,16 @@
 package store
 
-import "github.com/epilog-k8s/epilog/shared/kueue"
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/object"
+)
 
 // The fields of an object that are stored by default: what handlers read, and
 // what it takes to follow a job. Messages are left out, since they can quote a command or a whole spec.
 var (
-	conditionFields = keep("type", "status", "reason", "lastTransitionTime", "observedGeneration")
+	conditionFields = keep("type", "status", "reason", "lastTransitionTime", "observedGeneration").withIf("message", isPodCount)
 	containerFields = keep("name", "image", "resources", "restartPolicy")
 
 	podSpecFields = keep("nodeName", "restartPolicy", "priority", "priorityClassName", "schedulerName", "schedulingGates", "nodeSelector").
@@ -49,3 +54,6 @@ var (
 
 	findingFields = keep("handler", "kind", "namespace", "name", "uid", "action", "state", "reason", "message", "time", "event", "quota")
 )
+
+// isPodCount lets one message through. It holds only two numbers, and nothing else says that a pod group failed.
+func isPodCount(message jsontext.Value) bool { return object.ParsePodCount(message).Known() }

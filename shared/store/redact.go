@@ -16,22 +16,35 @@ const (
 	refusalAttribute  = "knativeerrordata"
 )
 
-// fields says which members of a JSON object, or of each in an array, are kept. Nil keeps a value whole.
-type fields map[string]fields
+// fields says which members of a JSON object, or of each in an array, are kept.
+type fields map[string]field
+
+// field says what is kept of one member. The zero field keeps it whole.
+type field struct {
+	inner fields
+	// safe, if set, says whether the value is kept or the member is left out.
+	safe func(jsontext.Value) bool
+}
 
 func keep(names ...string) fields { return fields{}.and(names...) }
 
 func (f fields) and(names ...string) fields {
 	more := maps.Clone(f)
 	for _, name := range names {
-		more[name] = nil
+		more[name] = field{}
 	}
 	return more
 }
 
 func (f fields) with(name string, inner fields) fields {
 	more := maps.Clone(f)
-	more[name] = inner
+	more[name] = field{inner: inner}
+	return more
+}
+
+func (f fields) withIf(name string, safe func(jsontext.Value) bool) fields {
+	more := maps.Clone(f)
+	more[name] = field{safe: safe}
 	return more
 }
 
@@ -89,18 +102,33 @@ func (f fields) copy(out *jsontext.Encoder, in *jsontext.Decoder) error {
 }
 
 func (f fields) copyMember(out *jsontext.Encoder, in *jsontext.Decoder) error {
-	name, err := in.ReadToken()
+	token, err := in.ReadToken()
 	if err != nil {
 		return err
 	}
-	inner, allowed := f[name.String()]
+	name := token.String()
+	member, allowed := f[name]
 	if !allowed {
 		return in.SkipValue()
 	}
-	if err := out.WriteToken(name); err != nil {
+	if member.safe != nil {
+		return copyIfSafe(out, in, name, member.safe)
+	}
+	if err := out.WriteToken(token); err != nil {
 		return err
 	}
-	return inner.copy(out, in)
+	return member.inner.copy(out, in)
+}
+
+func copyIfSafe(out *jsontext.Encoder, in *jsontext.Decoder, name string, safe func(jsontext.Value) bool) error {
+	value, err := in.ReadValue()
+	if err != nil || !safe(value) {
+		return err
+	}
+	if err := out.WriteToken(jsontext.String(name)); err != nil {
+		return err
+	}
+	return out.WriteValue(value)
 }
 
 func copyToken(out *jsontext.Encoder, in *jsontext.Decoder) error {
