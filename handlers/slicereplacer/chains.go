@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
@@ -50,37 +52,47 @@ func (c chains) replacements() replacements {
 	})
 	slices.SortStableFunc(successors, func(a, b *object.Workload) int { return cmp.Compare(c.depth[b], c.depth[a]) })
 
-	replacedBy := replacements{}
+	found := claims{replacedBy: replacements{}, settled: sets.New[*object.Workload](), running: sets.New[*object.Workload]()}
 	for _, reserved := range []bool{true, false} {
 		for _, successor := range successors {
-			if successor.Reserved() != reserved || replacedBy[successor] != nil {
-				continue
-			}
-			older := c.unclaimedBefore(successor, replacedBy)
-			// While an older slice holds quota the job runs on it, and Kueue sorts out those that wait.
-			if !reserved && slices.ContainsFunc(older, (*object.Workload).Reserved) {
-				continue
-			}
-			for _, old := range older {
-				replacedBy[old] = successor
+			if successor.Reserved() == reserved && found.replacedBy[successor] == nil {
+				c.claim(successor, found)
 			}
 		}
 	}
-	return replacedBy
+	return found.replacedBy
 }
 
-// unclaimedBefore returns a slice's unfinished predecessors. The chain runs
+// claims is what the walks along the chains have found so far, so that no link is followed twice.
+type claims struct {
+	replacedBy replacements
+	// settled slices have nothing left to claim, nor have their predecessors.
+	settled sets.Set[*object.Workload]
+	// running slices lead back to an unclaimed one that holds quota.
+	running sets.Set[*object.Workload]
+}
+
+// claim gives the successor its unfinished predecessors. The chain runs
 // through slices that were replaced, and ends at one that finished otherwise.
-func (c chains) unclaimedBefore(slice *object.Workload, replacedBy replacements) []*object.Workload {
+func (c chains) claim(successor *object.Workload, found claims) {
 	var older []*object.Workload
-	for old := c.Predecessor(slice); old != nil && replacedBy[old] == nil; old = c.Predecessor(old) {
-		if !old.Finished() {
-			older = append(older, old)
-		} else if !kueue.Replaced(old) {
+	for old := c.Predecessor(successor); old != nil && !found.settled.Has(old); old = c.Predecessor(old) {
+		if old.Finished() && !kueue.Replaced(old) {
 			break
 		}
+		// While an older slice holds quota the job runs on it, and Kueue sorts out those that wait.
+		if !successor.Reserved() && (found.running.Has(old) || !old.Finished() && old.Reserved()) {
+			found.running.Insert(older...)
+			return
+		}
+		older = append(older, old)
 	}
-	return older
+	found.settled.Insert(older...)
+	for _, old := range older {
+		if !old.Finished() {
+			found.replacedBy[old] = successor
+		}
+	}
 }
 
 // viable reports whether the slice can carry the job on.

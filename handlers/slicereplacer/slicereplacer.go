@@ -43,6 +43,9 @@ func (sliceReplacer) Notice(how handler.Sighting, obj object.Object) (handler.Cu
 	if !ok || how == handler.Deleted || w.Finished() || w.Controller() == nil {
 		return handler.Cue{}, false
 	}
+	if kueue.Variant(w) {
+		return handler.Cue{}, false // its link is a copy of its parent's, and Kueue finishes it with that parent
+	}
 	_, successor := kueue.Replaces(w)
 	// A sweep meets the successor anyway, but an event about the old slice may be the only one.
 	lostQuota := how == handler.Updated && kueue.Slice(w) && !w.Reserved()

@@ -49,6 +49,7 @@ func TestChains(t *testing.T) {
 		{"three with quota", objects{a().Reserved(), b().Reserved(), c().Reserved()}, finishes("a", "b")},
 		{"links decide, not names or times",
 			objects{slice("z").Reserved().CreatedAt(fixture.Now), slice("y").Replaces("z").Reserved()}, finishes("z")},
+		{"variants copy their parent's link", objects{a().Reserved(), b(), fixture.Variant("b-spot", b()).Reserved()}, nil},
 		{"the third is pending", objects{a().Reserved(), b().Reserved(), c()}, finishes("a")},
 		{"evicted but still holding quota, with a pending successor", objects{a().Reserved().Evicted(), b()}, []string{"waiting a: SuccessorPending"}},
 		{"evicted, and the successor has quota", objects{a().Reserved().Evicted(), b().Reserved()}, finishes("a")},
