@@ -17,6 +17,7 @@ import (
 type needs struct {
 	view     view.View
 	workload *object.Workload
+	known    *family // nil unless it has been read
 	now      time.Time
 	policy   policy.Policy
 	plan     *plan.Plan
@@ -57,7 +58,8 @@ func (n needs) byPods(ctx context.Context) (*plan.Why, error) {
 
 func (n needs) pods(ctx context.Context) ([]*object.Pod, error) {
 	if kueue.ForGroup(n.workload) {
-		return view.Find[*object.Pod](ctx, n.view, kueue.PodsByGroup, n.workload.Namespace, n.workload.Name)
+		// A member that has lost Kueue's label still needs the Workload, and no selector finds them all.
+		return view.Find[*object.Pod](ctx, n.view, kueue.AllPodsByGroup, n.workload.Namespace, n.workload.Name)
 	}
 	ref, single := kueue.SinglePod(n.workload)
 	if !single {
@@ -79,11 +81,11 @@ func (n needs) byJob(ctx context.Context) (*plan.Why, error) {
 	if kueue.OwnerDone(n.workload) && !kueue.Slice(n.workload) {
 		return nil, nil
 	}
-	siblings, err := n.siblings(ctx)
+	siblings, err := n.family(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if user := n.firstSliceUser(siblings); user != nil && !n.workload.Deleting() && !n.policy.CollectFirstSlice {
+	if user := siblings.firstSliceUsers[n.workload.Name]; user != nil && !n.workload.Deleting() && !n.policy.CollectFirstSlice {
 		return new(plan.Because("FirstSlice", "%s names it as the job's first slice, which some Kueue releases need to start pods", user.Name)), nil
 	}
 	why, err := n.whileJobRuns(ctx, siblings)

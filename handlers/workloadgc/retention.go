@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/policy"
@@ -20,7 +21,8 @@ type retention struct {
 	period time.Duration
 	source string // "" for the default
 	rule   int    // -1 unless it is a rule's
-	own    bool   // the Workload's own, which nothing overrides
+	// firm is set if a Namespace cannot shorten it: it is the Workload's own, or a rule's "forever".
+	firm bool
 }
 
 // expiry returns the zero time for a Workload that never expires.
@@ -38,28 +40,56 @@ func (r retention) over(w *object.Workload, now time.Time) bool {
 }
 
 // retentionOf is what can be told without reading the Namespace. An error is about an override's value.
-func (c collector) retentionOf(w *object.Workload) (retention, error) {
-	if period, set, err := policy.Override(&w.Head); set {
-		return retention{period: period, source: " by its " + policy.RetentionKey, rule: -1, own: true}, err
+func (c collector) retentionOf(w *object.Workload, outcome policy.Outcome) (retention, error) {
+	r := retention{period: *cmp.Or(c.policy.Retention, new(policy.Forever)), rule: c.policy.RuleFor(w, outcome)}
+	if r.rule >= 0 {
+		rule := c.policy.Rules[r.rule]
+		r.period, r.source, r.firm = rule.KeepFor, " by the rule "+rule.Name, rule.KeepFor == policy.Forever
 	}
-	if i := c.policy.RuleFor(w); i >= 0 {
-		return retention{period: c.policy.Rules[i].KeepFor, source: " by the rule " + c.policy.Rules[i].Name, rule: i}, nil
+	period, set, err := policy.Override(&w.Head)
+	if set && !r.firm {
+		r = retention{period: period, source: " by its " + policy.RetentionKey, rule: -1, firm: true}
 	}
-	return retention{period: *cmp.Or(c.policy.Retention, new(policy.Forever)), rule: -1}, nil
+	return r, err
+}
+
+// within returns the retention that holds in a Namespace. An error is about its override's value.
+func (r retention) within(namespace object.Object) (retention, error) {
+	period, set, err := policy.Override(namespace.Header())
+	if !set || r.firm && period != policy.Forever {
+		return r, err
+	}
+	return retention{period: period, source: " by its namespace's " + policy.RetentionKey, rule: -1}, err
 }
 
 // expired returns why the Workload may go. If it may not, it notes in the plan whatever is worth saying.
+// A Workload that does not say how it ended stays for as long as either ending would keep it.
 func (c collector) expired(ctx context.Context, v view.View, w *object.Workload, now time.Time, p *plan.Plan) (plan.Why, bool) {
-	r, invalid := c.retentionOf(w)
+	var longest retention
+	for _, outcome := range policy.PossibleOutcomes(w) {
+		r, over := c.expiredAs(ctx, v, w, outcome, now, p)
+		if !over {
+			return plan.Why{}, false
+		}
+		if r.period >= longest.period {
+			longest = r
+		}
+	}
+	finish, _ := w.Finish()
+	return plan.Because("RetentionExpired", "it finished %s ago, and the retention is %s%s",
+		policy.FormatAge(now.Sub(finish.Since)), policy.FormatDuration(longest.period), longest.source), true
+}
+
+func (c collector) expiredAs(ctx context.Context, v view.View, w *object.Workload, outcome policy.Outcome, now time.Time, p *plan.Plan) (retention, bool) {
+	r, invalid := c.retentionOf(w, outcome)
 	var unread error
-	if !r.own && (r.over(w, now) || !view.Lately(ctx, v, plainNamespaces, w.Namespace, w.Namespace)) {
+	// The Namespace may keep a Workload that is due, or shorten the wait of one that is not.
+	if invalid == nil && (r.over(w, now) || !r.firm && !view.Lately(ctx, v, plainNamespaces, w.Namespace, w.Namespace)) {
 		namespace, err := v.Get(ctx, object.NamespaceRef(w.Namespace))
 		if fault.CauseOf(err).Failure() {
 			unread = fmt.Errorf("cannot tell whether the namespace sets a retention: %w", err)
 		} else if err == nil {
-			if period, set, err := policy.Override(namespace.Header()); set {
-				r, invalid = retention{period: period, source: " by its namespace's " + policy.RetentionKey, rule: -1}, err
-			}
+			r, invalid = r.within(namespace)
 		}
 	}
 
@@ -67,15 +97,13 @@ func (c collector) expired(ctx context.Context, v view.View, w *object.Workload,
 	case invalid != nil:
 		p.Doubt(w, plan.Because("InvalidRetention", "it is kept, because of %v", invalid))
 	case !r.over(w, now):
-		p.RecheckAt = r.expiry(w)
+		p.Recheck(r.expiry(w))
 	case unread != nil:
 		p.Unread(w, unread)
-	case r.rule < 0 || c.outranked(ctx, v, w, r.rule, p):
-		finish, _ := w.Finish()
-		return plan.Because("RetentionExpired", "it finished %s ago, and the retention is %s%s",
-			policy.FormatAge(now.Sub(finish.Since)), policy.FormatDuration(r.period), r.source), true
+	default:
+		return r, r.rule < 0 || c.outranked(ctx, v, w, r.rule, p)
 	}
-	return plan.Why{}, false
+	return r, false
 }
 
 // plainNamespaces are those that set no retention. It spares a sweep a read of each, for Workloads that it then keeps.
@@ -92,10 +120,10 @@ var plainNamespaces = &view.Index{
 // outranked reports whether enough others finished later to fill the rule's last N.
 func (c collector) outranked(ctx context.Context, v view.View, w *object.Workload, rule int, p *plan.Plan) bool {
 	keep := c.policy.Rules[rule].KeepLast
-	if keep == 0 {
+	if keep == 0 || kueue.Variant(w) {
 		return true
 	}
-	latest, err := v.Find(ctx, c.latest, w.Namespace, c.seriesOf(w))
+	latest, err := v.Find(ctx, c.latest, w.Namespace, c.seriesOf(w, rule))
 	if err != nil {
 		p.Unread(w, err)
 		return false
@@ -112,11 +140,18 @@ func (c collector) outranked(ctx context.Context, v view.View, w *object.Workloa
 func (c collector) latestIndex() *view.Index {
 	return &view.Index{
 		Kind: object.WorkloadKind, Steady: true, Selectors: view.Everything,
-		Key: func(obj object.Object) string { return c.seriesOf(obj.(*object.Workload)) },
+		Key: func(obj object.Object) string {
+			w := obj.(*object.Workload)
+			if rule, ranked := c.rankedBy(w); ranked {
+				return c.seriesOf(w, rule)
+			}
+			return ""
+		},
 		Reduce: func(series []object.Object) []object.Object {
 			for i, obj := range series {
 				if w, whole := obj.(*object.Workload); whole {
-					series[i] = summarize(w, c.policy.Rules[c.policy.RuleFor(w)].KeepLast)
+					rule, _ := c.rankedBy(w)
+					series[i] = summarize(w, c.policy.Rules[rule].KeepLast)
 				}
 			}
 			slices.SortFunc(series, rank)
@@ -125,13 +160,24 @@ func (c collector) latestIndex() *view.Index {
 	}
 }
 
-// seriesOf leaves out the Workloads that may go for other reasons, which must not use up a place.
-func (c collector) seriesOf(w *object.Workload) string {
-	r, _ := c.retentionOf(w)
-	if !w.Finished() || w.Deleting() || r.rule < 0 || c.policy.Rules[r.rule].KeepLast == 0 {
-		return ""
+// rankedBy returns the rule among whose last N the Workload counts. It must not use up a place
+// if it may go for other reasons, if its parent has one, or if it may be another rule's.
+func (c collector) rankedBy(w *object.Workload) (rule int, ranked bool) {
+	if !w.Finished() || w.Deleting() || kueue.Variant(w) {
+		return -1, false
 	}
-	return strconv.Itoa(r.rule) + "/" + c.policy.Rules[r.rule].Series(w)
+	for i, outcome := range policy.PossibleOutcomes(w) {
+		r, _ := c.retentionOf(w, outcome)
+		if r.rule < 0 || i > 0 && r.rule != rule {
+			return -1, false
+		}
+		rule = r.rule
+	}
+	return rule, c.policy.Rules[rule].KeepLast > 0
+}
+
+func (c collector) seriesOf(w *object.Workload, rule int) string {
+	return strconv.Itoa(rule) + "/" + c.policy.Rules[rule].Series(w)
 }
 
 // finisher is all that ranking needs of a Workload.

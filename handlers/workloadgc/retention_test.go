@@ -16,6 +16,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/dispatch"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/policy"
 	"github.com/epilog-k8s/epilog/test/fake"
@@ -44,6 +45,11 @@ func TestPolicies(t *testing.T) {
 		return b
 	}
 	invalid := []string{"unknown w: InvalidRetention"}
+	group := func(name string, hours int) *fixture.WorkloadBuilder {
+		return nth(name, hours).Annotate(kueue.GroupWorkloadAnnotation, "true")
+	}
+	const keepFailures = `{default: 0s, rules: [{match: {outcomes: failed}, keepFor: 30d}]}`
+	const lastFailure = `{default: 0s, rules: [{match: {outcomes: failed}, keepFor: 0s, keepLast: 1}]}`
 
 	for _, tc := range []struct {
 		name, policy string
@@ -56,9 +62,24 @@ func TestPolicies(t *testing.T) {
 		{"and do", `rules: [{match: {ownerKinds: [Job], outcomes: succeeded, namespaces: team-a, labels: "tier!=gold"}, keepFor: 1h}]`, objects{w()}, deleted},
 		{"an unclear reason is no success", `rules: [{match: {outcomes: succeeded}, keepFor: 0s}]`, objects{workload().Finished("JobFinished")}, nil},
 
+		{"a group that failed", keepFailures, objects{group("w", 1).PodsSucceeded(0, 2)}, nil},
+		{"a group that succeeded", keepFailures, objects{group("w", 1).PodsSucceeded(2, 2)}, deleted},
+		{"a group that does not say may have failed", keepFailures, objects{group("w", 1)}, nil},
+		{"or succeeded", `{default: 30d, rules: [{match: {outcomes: failed}, keepFor: 0s}]}`, objects{group("w", 1)}, nil},
+		{"and goes when either would", keepFailures, objects{group("w", 30*24)}, deleted},
+		{"it may be the last failure", lastFailure, objects{group("w", 1), group("a", 2).PodsSucceeded(0, 2)},
+			[]string{"waiting a: KeepLast", "waiting w: KeepLast"}},
+		{"it has a place in a rule for any outcome", `rules: [{keepFor: 2h, keepLast: 1}]`, objects{group("a", 1), group("w", 3)}, deleted},
+
 		{"a namespace sets one where there is none", `{}`, objects{w(), namespace().Label(key, "30m")}, deleted},
 		{"a namespace lengthens", `default: 0s`, objects{w(), namespace().Annotate(key, "Forever")}, nil},
 		{"the Workload's own is nearer", `default: 7d`, objects{w().Label(key, "1h"), namespace().Annotate(key, "7d")}, deleted},
+		{"a namespace's forever beats it", `default: 0s`, objects{w().Label(key, "0s"), namespace().Annotate(key, "forever")}, nil},
+		{"so may a namespace's that cannot be read", `{}`, objects{w().Label(key, "0s"), namespace().Annotate(key, "for ever")}, invalid},
+		{"a rule's forever beats the Workload's", `rules: [{keepFor: forever}]`, objects{w().Label(key, "0s")}, nil},
+		{"and the namespace's", `rules: [{keepFor: forever}]`, objects{w(), namespace().Label(key, "0s")}, nil},
+		{"but only where it is the first to match", `rules: [{match: {queues: lq}, keepFor: 7d}, {keepFor: forever}]`, objects{w().Label(key, "0s")}, deleted},
+		{"the default is no rule", `default: forever`, objects{w().Label(key, "0s")}, deleted},
 		{"of label and annotation the longer wins", `default: 0s`, objects{w().Label(key, "7d").Annotate(key, "0s")}, nil},
 		{"one that cannot be read keeps", `default: 0s`, objects{w().Annotate(key, "a week")}, invalid},
 		{"on the namespace too", `default: 0s`, objects{w(), namespace().Label(key, "")}, invalid},
@@ -84,6 +105,49 @@ func TestAnUnreadNamespaceMayHaveALongerRetention(t *testing.T) {
 		cluster := fake.New(workload().Finished("Succeeded"))
 		cluster.Before = fake.Refuse(fake.Get, "Namespace", fault.Forbidden)
 		assert.Equal(t, want, cluster.Settle(t, under(t, text)))
+	}
+}
+
+func TestAnUnreadNamespaceMayKeepForeverWhatOverridesTheRules(t *testing.T) {
+	cluster := fake.New(workload().Finished("Succeeded").Label(policy.RetentionKey, "0s"))
+	cluster.Before = fake.Refuse(fake.Get, "Namespace", fault.Forbidden)
+	assert.Equal(t, []string{"unknown w: Forbidden"}, cluster.Settle(t, under(t, `{}`)))
+}
+
+func TestAVariantFollowsItsParent(t *testing.T) {
+	// Variants finish a moment after their parent, so they would rank before it.
+	family := func(name string, hours int) objects {
+		at := fixture.Ago(time.Duration(hours) * time.Hour)
+		parent := fixture.Workload(name).For(fixture.Job(name)).FinishedAt("Succeeded", at)
+		return objects{
+			fixture.Variant(name+"-spot", parent).FinishedAt("Succeeded", at.Add(time.Second)),
+			fixture.Variant(name+"-reserved", parent).FinishedAt("Succeeded", at.Add(time.Second)),
+			parent.Label("kueue.x-k8s.io/concurrent-admission-parent", "true"),
+		}
+	}
+	variant := func() *fixture.WorkloadBuilder {
+		return fixture.Variant("w", fixture.Workload("parent")).Finished("Succeeded")
+	}
+
+	for _, tc := range []struct {
+		name, policy string
+		given        objects
+		want         []string
+	}{
+		{"three jobs fill three places", `rules: [{keepFor: 0s, keepLast: 3}]`, slices.Concat(family("a", 1), family("b", 2), family("c", 3)),
+			[]string{"waiting a: KeepLast", "waiting b: KeepLast", "waiting c: KeepLast"}},
+		{"only the parent is deleted", `rules: [{keepFor: 0s, keepLast: 1}]`, slices.Concat(family("a", 1), family("b", 2)),
+			[]string{"delete b: RetentionExpired", "waiting a: KeepLast"}},
+		{"a rule that only the parent matches", `{default: 0s, rules: [{match: {ownerKinds: Job}, keepFor: 7d}]}`, family("a", 1), nil},
+		{"the parent is unfinished", `default: 0s`, objects{fixture.Workload("parent"), variant()}, nil},
+		{"the parent is gone", `rules: [{keepFor: 0s, keepLast: 3}]`, objects{variant()}, deleted},
+		{"it was deleted, and hangs", `{}`, objects{fixture.Workload("parent"), variant().Finalizers(kueue.WorkloadFinalizer).Deleting()},
+			[]string{"release w: AlreadyDeleted"}},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			findings, _ := fake.New(tc.given...).Sweep(t.Context(), false, under(t, tc.policy))
+			assert.Equal(t, tc.want, findings.Lines())
+		})
 	}
 }
 

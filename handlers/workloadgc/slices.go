@@ -11,29 +11,65 @@ import (
 	"github.com/epilog-k8s/epilog/shared/view"
 )
 
-// siblings returns the other Workloads of the same job.
-func (n needs) siblings(ctx context.Context) ([]*object.Workload, error) {
-	job := n.workload.Controller()
-	if job == nil {
-		return nil, nil
-	}
-	all, err := view.Find[*object.Workload](ctx, n.view, kueue.WorkloadsByOwner, n.workload.Namespace, string(job.UID))
-	return slices.DeleteFunc(all, func(w *object.Workload) bool { return w.Name == n.workload.Name }), err
+// family is what the Workloads of one job say about it. It is worked out once, however many of them ask.
+type family struct {
+	kueue.Siblings
+	// live, done and placed are set if any Workload can carry the job on, says that it has ended, or is on a MultiKueue worker.
+	live, done, placed bool
+	// firstSliceUsers has an unfinished slice for each name that one gives as the job's first.
+	firstSliceUsers map[string]*object.Workload
+	// unfinishedBefore has the answers of unfinishedPredecessor.
+	unfinishedBefore map[*object.Workload]*object.Workload
 }
 
-func (n needs) firstSliceUser(siblings []*object.Workload) *object.Workload {
-	for _, w := range siblings {
-		if !w.Finished() && w.Annotations[kueue.FirstSliceAnnotation] == n.workload.Name {
-			return w
+func newFamily(workloads []*object.Workload) *family {
+	f := &family{
+		Siblings:         kueue.NewSiblings(workloads),
+		firstSliceUsers:  map[string]*object.Workload{},
+		unfinishedBefore: map[*object.Workload]*object.Workload{},
+	}
+	for _, w := range workloads {
+		f.live = f.live || !w.Finished() && !w.Deleting()
+		f.done = f.done || kueue.OwnerDone(w)
+		f.placed = f.placed || w.Status.ClusterName != ""
+		if first := w.Annotations[kueue.FirstSliceAnnotation]; !w.Finished() && f.firstSliceUsers[first] == nil {
+			f.firstSliceUsers[first] = w
 		}
 	}
-	return nil
+	return f
+}
+
+// unfinishedPredecessor returns the nearest unfinished slice in the chain before w, or nil.
+func (f *family) unfinishedPredecessor(w *object.Workload) *object.Workload {
+	if old, known := f.unfinishedBefore[w]; known {
+		return old
+	}
+	f.unfinishedBefore[w] = nil // what a cycle finds when it comes back here
+	old := f.Predecessor(w)
+	if old != nil && old.Finished() {
+		old = f.unfinishedPredecessor(old)
+	}
+	f.unfinishedBefore[w] = old
+	return old
+}
+
+// family returns the Workloads of the same job, with this one as the decision read it.
+func (n needs) family(ctx context.Context) (*family, error) {
+	if n.known != nil {
+		return n.known, nil
+	}
+	job := n.workload.Controller()
+	if job == nil {
+		return newFamily([]*object.Workload{n.workload}), nil
+	}
+	all, err := view.Find[*object.Workload](ctx, n.view, kueue.WorkloadsByOwner, n.workload.Namespace, string(job.UID))
+	others := slices.DeleteFunc(all, func(w *object.Workload) bool { return w.Name == n.workload.Name })
+	return newFamily(append(others, n.workload)), err
 }
 
 // whileJobRuns returns why the Workload is needed if its job turns out to be running.
-func (n needs) whileJobRuns(ctx context.Context, siblings []*object.Workload) (*plan.Why, error) {
-	live := func(w *object.Workload) bool { return !w.Finished() && !w.Deleting() }
-	if !slices.ContainsFunc(siblings, live) && (kueue.OwnerDone(n.workload) || slices.ContainsFunc(siblings, kueue.OwnerDone)) {
+func (n needs) whileJobRuns(ctx context.Context, siblings *family) (*plan.Why, error) {
+	if !siblings.live && siblings.done {
 		return nil, nil // Kueue's word that the job has ended
 	}
 	if remote, err := n.dispatchedByMultiKueue(ctx, siblings); err != nil {
@@ -44,34 +80,19 @@ func (n needs) whileJobRuns(ctx context.Context, siblings []*object.Workload) (*
 	if n.workload.Deleting() {
 		return nil, nil
 	}
-	if old := n.unfinishedPredecessor(siblings); old != nil {
+	if old := siblings.unfinishedPredecessor(n.workload); old != nil {
 		n.plan.Provisional = true // slicereplacer may be about to finish it
 		return new(plan.Because("PredecessorUnfinished", "it links %s to the slice that is to replace it", old.Name)), nil
 	}
-	if !slices.ContainsFunc(siblings, live) {
+	if !siblings.live {
 		return new(plan.Because("OwnerUnfinished", "its job has not ended and has no other Workload, so Kueue would stop and requeue it")), nil
 	}
 	return nil, nil
 }
 
-func (n needs) unfinishedPredecessor(siblings []*object.Workload) *object.Workload {
-	if _, linked := kueue.Replaces(n.workload); !linked {
-		return nil
-	}
-	chain := kueue.NewSiblings(siblings)
-	old := n.workload
-	for range siblings { // no chain is longer, so a cycle ends too
-		if old = chain.Predecessor(old); old == nil || !old.Finished() {
-			return old
-		}
-	}
-	return nil
-}
-
 // dispatchedByMultiKueue reports whether the job runs in another cluster.
-func (n needs) dispatchedByMultiKueue(ctx context.Context, siblings []*object.Workload) (bool, error) {
-	placed := func(w *object.Workload) bool { return w.Status.ClusterName != "" }
-	if placed(n.workload) || slices.ContainsFunc(siblings, placed) {
+func (n needs) dispatchedByMultiKueue(ctx context.Context, siblings *family) (bool, error) {
+	if siblings.placed {
 		return true, nil
 	}
 	for _, state := range n.workload.Status.AdmissionChecks {

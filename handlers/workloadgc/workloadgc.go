@@ -48,44 +48,78 @@ func (c collector) Notice(how handler.Sighting, obj object.Object) (handler.Cue,
 	if !ok || how == handler.Deleted || !w.Finished() {
 		return handler.Cue{}, false
 	}
+	cue := cueFor(w)
 	if w.Deleting() {
 		// Others' finalizers leave nothing to do, but a sweep reports them.
-		return handler.Cue{Subject: w.Ref()}, how == handler.Listed || w.Holds(kueue.WorkloadFinalizer)
+		return cue, how == handler.Listed || w.Holds(kueue.WorkloadFinalizer)
 	}
+	if kueue.Variant(w) && how != handler.Listed {
+		return handler.Cue{}, false // only a sweep finds one that has outlived its parent
+	}
+	// It must expire under each outcome that it may have, so any of them gives a time before which it stays.
+	r, invalid := c.retentionOf(w, policy.PossibleOutcomes(w)[0])
 	// A Namespace may set a shorter retention. That is left to sweeps, so that an event need not read it.
-	r, invalid := c.retentionOf(w)
-	if invalid != nil || how == handler.Listed && !r.own {
-		return handler.Cue{Subject: w.Ref()}, true
+	if invalid != nil || how == handler.Listed && !r.firm {
+		return cue, true
 	}
-	return handler.Cue{Subject: w.Ref(), NotBefore: r.expiry(w)}, !r.expiry(w).IsZero()
+	cue.NotBefore = r.expiry(w)
+	return cue, !cue.NotBefore.IsZero()
 }
 
 func (c collector) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
-	var p plan.Plan
+	if subject.Kind == chainOfOwner {
+		return c.decideChain(ctx, v, subject, now)
+	}
 	w, err := view.Get[*object.Workload](ctx, v, subject)
 	if err != nil || !w.Finished() {
-		return p, err
+		return plan.Plan{}, err
 	}
+	return c.decide(ctx, v, w, nil, now), nil
+}
+
+// decide is about one finished Workload. If its family is nil, that is read when it is needed.
+func (c collector) decide(ctx context.Context, v view.View, w *object.Workload, known *family, now time.Time) plan.Plan {
+	var p plan.Plan
 	change := plan.Change{Action: plan.Release, Target: w, Finalizer: kueue.WorkloadFinalizer}
 	if w.Deleting() {
 		change.Why = plan.Because("AlreadyDeleted", "it has finished and was deleted, but hangs on Kueue's finalizer")
 	} else {
+		if kueue.Variant(w) && followsParent(ctx, v, w, &p) {
+			return p
+		}
 		why, expired := c.expired(ctx, v, w, now, &p)
 		if !expired {
-			return p, nil
+			return p
 		}
 		change.Action, change.Why = plan.Delete, why
 	}
 
 	if change.Action == plan.Delete || w.Holds(kueue.WorkloadFinalizer) {
-		needs := needs{view: v, workload: w, now: now, policy: c.policy, plan: &p}
+		needs := needs{view: v, workload: w, known: known, now: now, policy: c.policy, plan: &p}
 		if needs.exist(ctx) {
-			return p, nil
+			return p
 		}
 		p.Add(change)
 	}
 	if others := w.FinalizersExcept(kueue.WorkloadFinalizer); len(others) > 0 {
 		p.Wait(w, plan.Because("ForeignFinalizer", "it stays until its other finalizers are removed: %s", strings.Join(others, ", ")))
 	}
-	return p, nil
+	return p
+}
+
+// parents spares a sweep a read for each variant.
+var parents = view.Presence(object.WorkloadKind, kueue.ParentWorkloads, func(object.Object) bool { return true })
+
+// followsParent reports whether a variant's parent may still be there. Until that
+// goes Kueue would make the variant again, and then the garbage collector takes it.
+func followsParent(ctx context.Context, v view.View, variant *object.Workload, p *plan.Plan) bool {
+	ref := *variant.Controller()
+	if view.Lately(ctx, v, parents, variant.Namespace, ref.UID) {
+		return true
+	}
+	parent, err := view.Owner(ctx, v, &variant.Head, ref)
+	if err != nil {
+		p.Unread(variant, err)
+	}
+	return err != nil || parent != nil
 }

@@ -81,6 +81,7 @@ func TestCollection(t *testing.T) {
 
 		{"a member still holds its finalizer", objects{group(), member()}, waits("PodsNotReleased")},
 		{"a member named by annotation does", objects{group(), member().GroupByAnnotation()}, waits("PodsNotReleased")},
+		{"a member that has lost Kueue's label does", objects{group(), member().Without(kueue.ManagedLabel)}, waits("PodsNotReleased")},
 		{"members go first for a deleted Workload too", objects{group().Deleting(), member()}, waits("PodsNotReleased")},
 		{"the members are released", objects{group(), member().Released()}, deleted},
 		{"a single pod still holds its finalizer", objects{single, fixture.Pod("p").Succeeded()}, waits("PodsNotReleased")},
@@ -93,6 +94,8 @@ func TestCollection(t *testing.T) {
 		{"a middle slice", objects{job(), slice("v").FinishedAt(kueue.SliceReplaced, fixture.Now), old().Replaces("v"), next().FirstSlice("v")}, deleted},
 		{"a middle slice whose own successor was collected", objects{job(), old(), slice("z").Replaces("y")}, deleted},
 		{"a middle slice that links an unfinished one", objects{job(), slice("v"), old().Replaces("v"), next()}, waits("PredecessorUnfinished")},
+		{"a middle slice without its job's label", objects{job(), old().Replaces("v").Without(kueue.JobUIDLabel), next()}, deleted},
+		{"finished slices in a cycle", objects{job(), old().Replaces("v"), slice("v").Replaces("w").FinishedAt(kueue.SliceReplaced, fixture.Now), next()}, deleted},
 		{"a slice whose successor is being deleted", objects{job(), old(), next().Deleting()}, waits("OwnerUnfinished")},
 		{"a slice with an ordinary admission check",
 			objects{job(), fixture.AdmissionCheck("c", "example.com/provisioner"), old().Check("c"), next()}, deleted},

@@ -15,6 +15,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/brakes"
 	"github.com/epilog-k8s/epilog/shared/dispatch"
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/snapshot"
@@ -92,6 +93,7 @@ func (e Explainer) Explain(ctx context.Context, ref object.Ref) (*Node, error) {
 		q.sumUpQueue(ctx, root)
 	}
 	root.prune()
+	root.walk(func(n *Node) { q.scheduleMember(ctx, n) })
 	q.dryRun(ctx, root)
 	root.walk(func(n *Node) { q.advise(ctx, n) })
 	return root, q.failed
@@ -164,6 +166,18 @@ func (q *inquiry) preview(ctx context.Context) {
 		}
 	}
 	q.sweep(ctx, config, slices.Collect(maps.Values(q.nodes)))
+}
+
+// scheduleMember finds when an object is due that the preview decided as one of a set, which has only one time.
+func (q *inquiry) scheduleMember(ctx context.Context, n *Node) {
+	for _, h := range q.Config.Handlers {
+		if cue, noticed := h.Notice(handler.Listed, n.Object); !noticed || !cue.Divisible || len(n.Findings) > 0 {
+			continue
+		}
+		// The preview has reported any read that fails.
+		alone, _ := h.Decide(ctx, view.Knowing(q.view, n.Object), n.Object.Header().Ref(), q.now)
+		n.Next = alone.RecheckAt
+	}
 }
 
 // prune cuts the tree down to what is worth showing.

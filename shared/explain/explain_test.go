@@ -80,6 +80,16 @@ func TestExplanations(t *testing.T) {
 		{name: "another's finalizer", given: objects{fixture.PlainPod("p").Finalizers("example.com/x").Failed().Deleting()}, says: []string{"example.com/x is another controller's"}, neverSay: "way out"},
 		{name: "a node that is gone", given: objects{fixture.PlainPod("p").Deleting()}, says: []string{"node node-1 no longer exists"}, neverSay: "taint"},
 		{name: "a retention that runs", given: objects{fixture.Workload("w").Finished("Succeeded")}, says: []string{"due later", "2026-06-01T13:00:00Z"}, neverSay: "due now"},
+		{
+			name: "a slice's retention that runs", says: []string{"due later", "2026-06-01T13:00:00Z"}, neverSay: "due now",
+			given: objects{fixture.Slice("w", job).Replaces("v").Replaced()},
+		},
+		{name: "a failed group", given: objects{fixture.GroupWorkload("g", 2).Finished("Succeeded").PodsSucceeded(0, 2)}, says: []string{"0 of 2 pods succeeded"}, neverSay: "Succeeded"},
+		{name: "a deactivated Workload", given: objects{fixture.Workload("w").Reserved().Deactivated()}, says: []string{"deactivated"}, neverSay: "holds"},
+		{
+			name: "a queue with variants", says: []string{"2 Workloads hold 2 cpu", "would return 1 cpu"}, neverSay: "variant",
+			given: objects{queue, job, running, orphan, fixture.Variant("variant-a", running).Reserved(), fixture.Variant("variant-b", orphan).Reserved()},
+		},
 		{name: "a queue with dead work", given: objects{queue, job, running, orphan}, says: []string{"2 Workloads hold 2 cpu", "would return 1 cpu", "team-a/orphan"}, neverSay: "team-a/running"},
 		{name: "a queue with live work", given: objects{queue, job, running}, says: []string{"no dead work"}, neverSay: "would return"},
 		{name: "a queue that Kueue neglects", given: objects{queue, done, fixture.Workload("w").For(done).Reserved()}, says: []string{"check that Kueue is running"}, neverSay: "no dead work"},

@@ -99,11 +99,16 @@ func status(obj object.Object, now time.Time) string {
 		}
 	case *object.Workload:
 		finish, finished := obj.Finish()
-		switch quota := kueue.QuotaOf(obj); {
+		switch quota := kueue.ReservationOf(obj); {
+		case finished && finish.Pods.Known():
+			words = append(words, fmt.Sprintf("finished %s ago, and %d of %d pods succeeded",
+				policy.FormatAge(now.Sub(finish.Since)), finish.Pods.Succeeded, finish.Pods.Total))
 		case finished:
 			words = append(words, fmt.Sprintf("finished %s ago as %s", policy.FormatAge(now.Sub(finish.Since)), finish.Reason))
 		case quota != nil:
 			words = append(words, fmt.Sprintf("holds %s of %s", quota, quota.ClusterQueue))
+		case obj.Deactivated():
+			words = append(words, "deactivated")
 		default:
 			words = append(words, "waiting for quota")
 		}

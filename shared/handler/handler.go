@@ -64,6 +64,8 @@ type Cue struct {
 	Subject object.Ref
 	// NotBefore is the time before which there is provably nothing to do.
 	NotBefore time.Time
+	// Divisible marks a set that is decided together only to save work. Decide also takes each member as a subject.
+	Divisible bool
 }
 
 // Names returns the handlers' names.

@@ -53,28 +53,48 @@ const (
 	Succeeded Outcome = "succeeded"
 	Failed    Outcome = "failed"
 	Replaced  Outcome = "replaced"
-	// OtherOutcome is for reasons that say neither, such as OwnerNotFound or Kueue 0.6's JobFinished.
+	// OtherOutcome is for reasons that say neither, such as OwnerNotFound or the JobFinished that Kueue 0.6 gives a Job.
 	OtherOutcome Outcome = "other"
 )
 
-// OutcomeOf returns how a finished Workload ended.
+// OutcomeOf returns how a finished Workload ended. Where that cannot be told, it is OtherOutcome.
 func OutcomeOf(w *object.Workload) Outcome {
-	switch finish, _ := w.Finish(); finish.Reason {
-	case "Succeeded":
-		return Succeeded
-	case "Failed", "FailedToStart":
-		return Failed
-	case kueue.SliceReplaced:
-		return Replaced
+	if possible := PossibleOutcomes(w); len(possible) == 1 {
+		return possible[0]
+	}
+	return OtherOutcome
+}
+
+// PossibleOutcomes returns the ways in which a finished Workload may have ended.
+//
+// Kueue gives a pod group the same reason however it ends, and tells a failure only in the
+// message. So there are two for a group without that message, as in events that epilog once stored.
+func PossibleOutcomes(w *object.Workload) []Outcome {
+	finish, _ := w.Finish()
+	switch {
+	case finish.Reason == "Failed" || finish.Reason == "FailedToStart":
+		return []Outcome{Failed}
+	case kueue.Replaced(w):
+		return []Outcome{Replaced}
+	case !kueue.OwnerDone(w):
+		return []Outcome{OtherOutcome}
+	case finish.Pods.Known() && finish.Pods.Succeeded < finish.Pods.Total:
+		return []Outcome{Failed}
+	case finish.Pods.Known():
+		return []Outcome{Succeeded}
+	case kueue.ForGroup(w):
+		return []Outcome{Succeeded, Failed}
+	case finish.Reason == "Succeeded":
+		return []Outcome{Succeeded}
 	default:
-		return OtherOutcome
+		return []Outcome{OtherOutcome}
 	}
 }
 
-// RuleFor returns the index of the first rule that matches, or -1.
-func (p Policy) RuleFor(w *object.Workload) int {
+// RuleFor returns the index of the first rule that matches a Workload with that outcome, or -1.
+func (p Policy) RuleFor(w *object.Workload, outcome Outcome) int {
 	return slices.IndexFunc(p.Rules, func(r Rule) bool {
-		return oneOf(r.Namespaces, w.Namespace) && oneOf(r.Queues, w.Spec.QueueName) && oneOf(r.Outcomes, OutcomeOf(w)) &&
+		return oneOf(r.Namespaces, w.Namespace) && oneOf(r.Queues, w.Spec.QueueName) && oneOf(r.Outcomes, outcome) &&
 			(r.Labels == nil || r.Labels.Matches(labels.Set(w.Labels))) && r.matchesOwner(w)
 	})
 }

@@ -19,10 +19,14 @@ type timers struct {
 	alarms alarms
 }
 
+// set keeps a task's earliest time, because the members of a set each ask for their own. Its decision asks for the next.
 func (t *timers) set(due dispatch.Due) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	all := t.due[due.Subject()]
+	if slices.ContainsFunc(all, func(old dispatch.Due) bool { return old.Task == due.Task && !old.At.After(due.At) }) {
+		return
+	}
 	if !slices.ContainsFunc(all, func(old dispatch.Due) bool { return old.At.Equal(due.At) }) {
 		heap.Push(&t.alarms, alarm{due.At, due.Subject()})
 	}

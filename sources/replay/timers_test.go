@@ -19,7 +19,7 @@ func TestTimers(t *testing.T) {
 		"not yet due":        {[]int{5}, 4, 0, 1},
 		"just due":           {[]int{5}, 5, 1, 0},
 		"set by every sweep": {[]int{5, 5, 5}, 4, 0, 1},
-		"moved later":        {[]int{5, 9}, 5, 0, 1},
+		"the earlier stands": {[]int{5, 9}, 5, 1, 0},
 		"moved earlier":      {[]int{9, 5}, 5, 1, 1},
 		"moved and back":     {[]int{5, 9, 5}, 9, 1, 0},
 	} {
