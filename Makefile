@@ -31,7 +31,7 @@ demo: ## Watch epilog work on a throwaway API server (KEEP=1 leaves it up to exp
 	@exec .tools/build/demo $(if $(KEEP),-keep)
 
 test: ## Run every test; installs a control plane and builds Kueue the first time
-	$(INSTALL) control-plane kueue helm promtool weed
+	$(INSTALL) control-plane kube-apiserver-1.34.0 kueue helm promtool weed
 	go test -timeout 40m $(TESTFLAGS) ./...
 	go -C test/serving test -count=1 $(TESTFLAGS) ./...
 

@@ -176,8 +176,8 @@ func brokenRule(old, job *batchv1.Job) string {
 	case complete != (status.CompletionTime != nil) || status.CompletionTime.Before(status.StartTime),
 		was.CompletionTime != nil && !was.CompletionTime.Equal(status.CompletionTime):
 		return "a complete Job has one completion time, from its start on"
-	case was.StartTime != nil && !was.StartTime.Equal(status.StartTime) && !suspended && (!is(old, batchv1.JobSuspended) || is(job, batchv1.JobSuspended)):
-		return "the start time changes only around a suspension"
+	case was.StartTime != nil && !was.StartTime.Equal(status.StartTime) && !suspended:
+		return "the start time changes only during a suspension" // the rule of the strictest releases
 	case status.CompletedIndexes != "" && job.Spec.CompletionMode == nil || status.FailedIndexes != nil && job.Spec.BackoffLimitPerIndex == nil:
 		return "index sets need their modes"
 	case completed.common(failed) > 0 || parseIndexes(status.CompletedIndexes, completions).String() != status.CompletedIndexes,

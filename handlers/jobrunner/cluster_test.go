@@ -193,6 +193,9 @@ func (c *cluster) CreatePod(_ context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
+// TryPod has no admission to ask, but is a request at which a replica may stall.
+func (c *cluster) TryPod(context.Context, *corev1.Pod) error { return c.beforeRequest() }
+
 func (c *cluster) checkPin(head *object.Head) error {
 	if err := c.beforeRequest(); err != nil {
 		return err

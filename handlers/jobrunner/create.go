@@ -16,8 +16,6 @@ import (
 
 const (
 	indexVariable = "JOB_COMPLETION_INDEX"
-	// noScheduler keeps a pod unscheduled until jobrunner binds it to its template's node.
-	noScheduler = "epilog.dev/jobrunner"
 
 	// Names are as long as Kubernetes' generated ones, and use the same letters, which spell no words.
 	maxPrefix    = 58
@@ -33,7 +31,7 @@ func (s *pass) create(places []int) {
 		return
 	}
 	if s.unknownField != "" {
-		s.plan.Doubt(s.head, plan.Because("UnknownField", "this release of epilog does not know %s, and would drop it from the pods", s.unknownField))
+		s.plan.Doubt(s.head, plan.Because("UnknownField", "this release of epilog does not know %s, so it creates no pod; upgrade epilog, or create the Job without spec.managedBy", s.unknownField))
 		return
 	}
 	if s.now.Sub(s.ledger.Written) > staleTickets {
@@ -47,6 +45,20 @@ func (s *pass) create(places []int) {
 			Refused: new(s.announce(true, "FailedCreate", "")),
 		})
 	}
+	s.creates[0].Trials = s.trials(s.creates[0].Pod)
+}
+
+// trials returns what to try before the first of a pass's pods, on which the others wait. A dry run shows
+// whether admission would take away what holds the pod back, at a time when no pod can run or be lost.
+func (s *pass) trials(pod *corev1.Pod) []*corev1.Pod {
+	template := s.job.Spec.Template.Spec
+	if template.NodeName == "" {
+		return []*corev1.Pod{pod}
+	}
+	// Admission must also judge the fields that the pod is created without.
+	asWritten := pod.DeepCopy()
+	asWritten.Spec.NodeName, asWritten.Spec.SchedulerName = template.NodeName, template.SchedulerName
+	return []*corev1.Pod{asWritten, pod}
 }
 
 func (s *pass) newPod(index int, ticket uint64) *corev1.Pod {
@@ -69,7 +81,7 @@ func (s *pass) newPod(index int, ticket uint64) *corev1.Pod {
 	}
 
 	if node := pod.Spec.NodeName; node != "" {
-		pod.Annotations[nodeAnnotation], pod.Spec.NodeName, pod.Spec.SchedulerName = node, "", noScheduler
+		pod.Annotations[nodeAnnotation], pod.Spec.NodeName, pod.Spec.SchedulerName = node, "", batch.RunnerScheduler
 	} else {
 		pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: Gate})
 	}

@@ -34,7 +34,7 @@ const Name = "jobrunner"
 
 // TrackedLabel is on a pod, with its Job's name, until it has ended and is released.
 // So a Job's history is in no listing.
-const TrackedLabel = "epilog.dev/job"
+const TrackedLabel = batch.RunnerLabel
 
 // takeOverAfter is how long whoever wrote to a Job is given to act on what it wrote.
 const takeOverAfter = 2 * time.Second
@@ -96,10 +96,10 @@ func noticeJob(how handler.Sighting, job *object.Job) (handler.Cue, bool) {
 
 func noticePod(how handler.Sighting, pod *object.Pod) (handler.Cue, bool) {
 	name, tracked := pod.Labels[TrackedLabel]
-	if !tracked {
-		return handler.Cue{Subject: pod.Ref()}, pod.Holds(batch.RunnerFinalizer) && how != handler.Deleted
-	}
 	controller := pod.Controller()
+	if !tracked || controller != nil && (!controlledByJob(pod) || name != labelFor(controller.Name)) {
+		return handler.Cue{Subject: pod.Ref()}, held(pod) && how != handler.Deleted
+	}
 	if controller != nil {
 		name = controller.Name
 	}
@@ -116,7 +116,7 @@ func noticePod(how handler.Sighting, pod *object.Pod) (handler.Cue, bool) {
 
 func (runner) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
 	if subject.Kind == object.PodKind {
-		return decideUnlabelled(ctx, v, subject)
+		return decideUnlisted(ctx, v, subject)
 	}
 	// The Job first. If the guarded write to it then succeeds, the pods were read while it stood as it is.
 	job, err := readJob(ctx, v, subject)
@@ -130,7 +130,7 @@ func (runner) Decide(ctx context.Context, v view.View, subject object.Ref, now t
 
 	var p plan.Plan
 	ours := func(pod *object.Pod) bool {
-		return job != nil && pod.Controller() != nil && pod.Controller().UID == job.UID
+		return job != nil && job.Whole != nil && controlledByJob(pod) && pod.Controller().UID == job.UID
 	}
 	if strangers := slices.DeleteFunc(slices.Clone(pods), ours); len(strangers) > 0 {
 		if err := releaseOrphans(ctx, v, strangers, &p); err != nil {

@@ -81,22 +81,32 @@ func TestSlowStart(t *testing.T) {
 }
 
 func TestUnknownFields(t *testing.T) {
-	for _, tt := range []struct {
-		name, beside string
-		wantPods     bool
-	}{
-		{"one in the template would be dropped, so no pod is created", `"containers"`, false},
-		{"one elsewhere does not matter", `"parallelism"`, true},
+	for _, tt := range []struct{ name, before, add, want string }{
+		{"one in the template would be dropped", `"containers"`, `"future":1,`, "spec.template.spec.future"},
+		{"gang scheduling would be ignored", `"parallelism"`, `"scheduling":{"policy":{"gang":{}}},`, "spec.scheduling"},
+		{"so would a new completion mode", `"parallelism"`, `"completionMode":"Future",`, "spec.completionMode"},
+		{"and a new replacement policy", `"parallelism"`, `"podReplacementPolicy":"Future",`, "spec.podReplacementPolicy"},
+		{"one outside the spec does not matter", `"namespace"`, `"future":1,`, ""},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			c := newCluster(newJob(1, 1))
 			head := c.head.(*object.Job)
-			head.Whole = bytes.Replace(head.Whole, []byte(tt.beside), []byte(`"future":1,`+tt.beside), 1)
+			head.Whole = bytes.Replace(head.Whole, []byte(tt.before), []byte(tt.add+tt.before), 1)
 			p := c.plan(t)
-			assert.Equal(t, tt.wantPods, p.Again)
-			assert.Equal(t, tt.wantPods, len(p.Notes) == 0, p.Notes)
+			assert.Equal(t, tt.want == "", plans(p, plan.Create))
+			if tt.want == "" {
+				assert.Empty(t, p.Notes)
+				return
+			}
+			require.Len(t, p.Notes, 1)
+			assert.Equal(t, "UnknownField", p.Notes[0].Reason)
+			assert.Contains(t, p.Notes[0].Message, tt.want)
 		})
 	}
+}
+
+func plans(p plan.Plan, action plan.Action) bool {
+	return slices.ContainsFunc(slices.Concat(p.Stages...), func(change plan.Change) bool { return change.Action == action })
 }
 
 func TestLedger(t *testing.T) {

@@ -7,11 +7,12 @@ import (
 	"github.com/go-json-experiment/json"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
 const (
-	ledgerAnnotation = "epilog.dev/ledger"
+	ledgerAnnotation = batch.LedgerAnnotation
 	ledgerFormat     = 1
 )
 
@@ -31,7 +32,7 @@ type ledger struct {
 	// Ignored are the failures that a policy does not count, until they are seen released.
 	Ignored []types.UID `json:"ignored,omitempty"`
 
-	// Failures is how many pods have failed since one succeeded.
+	// Failures is how many pods have failed, or were altered by others, since one succeeded.
 	Failures    int       `json:"failures,omitzero"`
 	LastFailure time.Time `json:"lastFailure,omitzero"`
 }

@@ -30,7 +30,7 @@ func (s *pass) manage() {
 		if surplus.Has(pod) {
 			s.stop(pod, plan.Because("Surplus", "its Job wants %d pods, and not this one", wanted))
 		} else if gated(pod) {
-			s.changes = append(s.changes, start(pod))
+			s.changes = append(s.changes, s.start(pod))
 		}
 	}
 
@@ -123,7 +123,7 @@ func (s *pass) places(free int, taken []*object.Pod) (places []int) {
 	}
 	if !wait.until.IsZero() {
 		s.plan.Recheck(wait.until)
-		s.plan.Wait(s.head, plan.Because("Backoff", "a pod has failed, and the next starts at %s", wait.until.UTC().Format(time.RFC3339)))
+		s.plan.Wait(s.head, plan.Because("Backoff", "a pod has failed or was altered, and the next starts at %s", wait.until.UTC().Format(time.RFC3339)))
 	}
 	return places
 }
@@ -140,7 +140,7 @@ func (s *pass) fill(places []int) {
 		places = slices.Delete(places, i, i+1)
 		s.spend(pod)
 		s.pods, s.ledger.Admitted = append(s.pods, pod), append(s.ledger.Admitted, pod.UID)
-		s.changes = append(s.changes, start(pod))
+		s.changes = append(s.changes, s.start(pod))
 		// With more than one pass can hold, or with a failure that waited for this successor, there is more to do.
 		s.plan.Again = s.plan.Again || len(s.ledger.Admitted) >= maxPerPass || s.tally.lastFailures[s.indexOf(pod)] != nil
 	}
@@ -151,7 +151,7 @@ func (s *pass) fill(places []int) {
 // current reports whether a candidate is what would be created now.
 func (s *pass) current(pod *object.Pod) bool {
 	counted, ignored := s.nextCounts(s.indexOf(pod))
-	return held(pod) && active(pod) && int64(number(pod, generationAnnotation, -1)) == s.job.Generation &&
+	return s.intact(pod) && active(pod) && int64(number(pod, generationAnnotation, -1)) == s.job.Generation &&
 		number(pod, failuresAnnotation, 0) == counted && number(pod, ignoredAnnotation, 0) == ignored
 }
 

@@ -5,62 +5,98 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/view"
 )
 
+// controlledByJob reports whether the pod names a batch Job as its controller.
+func controlledByJob(pod *object.Pod) bool {
+	controller := pod.Controller()
+	return controller != nil && pod.OwnerRef(*controller).Kind == object.JobKind
+}
+
+// belongsToRunner reports whether the pod's controller is an existing Job that jobrunner runs.
+// Nothing else proves that a pod is jobrunner's, since labels and annotations are easily copied.
+func belongsToRunner(ctx context.Context, v view.View, pod *object.Pod) (bool, error) {
+	if !controlledByJob(pod) {
+		return false, nil
+	}
+	owner, err := view.Owner(ctx, v, &pod.Head, *pod.Controller())
+	job, isJob := owner.(*object.Job)
+	return isJob && job.Spec.ManagedBy == object.JobRunner, err
+}
+
 // releaseOrphans reads each pod's Job again. The one read before the pods may have been replaced by theirs since.
 func releaseOrphans(ctx context.Context, v view.View, pods []*object.Pod, p *plan.Plan) error {
-	gone := map[types.UID]bool{}
-	for _, pod := range pods {
-		if ref := pod.Controller(); ref != nil {
-			if _, asked := gone[ref.UID]; !asked {
-				owner, err := view.Owner(ctx, v, &pod.Head, *ref)
-				if err != nil {
-					return err
-				}
-				gone[ref.UID] = owner == nil
-			}
-			if !gone[ref.UID] {
-				continue
-			}
+	owned := map[types.UID]bool{}
+	for _, pod := range filter(pods, held) {
+		var owner types.UID
+		if controlledByJob(pod) {
+			owner = pod.Controller().UID
 		}
-		abandon([]*object.Pod{pod}, p)
+		if _, asked := owned[owner]; !asked {
+			belongs, err := belongsToRunner(ctx, v, pod)
+			if err != nil {
+				return err
+			}
+			owned[owner] = belongs
+		}
+		if !owned[owner] {
+			p.Add(releaseOrphan(pod))
+		}
 	}
 	return nil
 }
 
-// abandon lets go of pods that no Job will count. Those that nothing will ever start are deleted.
+// releaseOrphan takes back jobrunner's finalizer, which nothing else would. The pod may be anyone's, so it is never stopped.
+func releaseOrphan(pod *object.Pod) plan.Change {
+	return untrack(pod, plan.Because("JobOver", "it belongs to no Job that jobrunner runs"))
+}
+
+func untrack(pod *object.Pod, why plan.Why) plan.Change {
+	change := release(pod, why)
+	change.Edit.Labels = untracked
+	return change
+}
+
+// abandon lets go of the pods of a Job that will count no more. Those that nothing will ever start are deleted.
 func abandon(pods []*object.Pod, p *plan.Plan) {
-	why := plan.Because("JobOver", "its Job has ended, is being deleted or is gone")
+	why := plan.Because("JobOver", "its Job has ended or is being deleted")
 	for _, pod := range pods {
 		if (gated(pod) || stopped(pod)) && !pod.Deleting() {
 			p.Add(stop(pod, why))
 			continue
 		}
-		change := release(pod, why)
-		change.Edit.Labels = untracked
-		p.Add(change)
+		p.Add(untrack(pod, why))
 	}
 }
 
-// decideUnlabelled is for a pod from which someone has removed the label, so that its Job no longer sees it.
-func decideUnlabelled(ctx context.Context, v view.View, ref object.Ref) (plan.Plan, error) {
+// decideUnlisted is for a held pod that no Job finds, because its label is gone or does not name its controller.
+func decideUnlisted(ctx context.Context, v view.View, ref object.Ref) (plan.Plan, error) {
 	var p plan.Plan
 	pod, err := view.Get[*object.Pod](ctx, v, ref)
-	if err != nil || !pod.Holds(batch.RunnerFinalizer) || pod.Labels[TrackedLabel] != "" {
+	if err != nil || !held(pod) {
 		return p, err
 	}
-	controller := pod.Controller()
-	if controller == nil {
-		abandon([]*object.Pod{pod}, &p)
+	belongs, err := belongsToRunner(ctx, v, pod)
+	if err != nil {
+		return p, err
+	}
+	if !belongs {
+		p.Add(releaseOrphan(pod))
 		return p, nil
 	}
-	p.Add(plan.Change{
-		Action: plan.Update, Target: pod, Why: plan.Because("Relabelled", "it had lost the label %s", TrackedLabel),
-		Edit: &plan.PodEdit{Labels: map[string]*string{TrackedLabel: new(labelFor(controller.Name))}},
-	})
+	switch label := labelFor(pod.Controller().Name); {
+	case pod.Labels[TrackedLabel] == label:
+	case pod.Terminal():
+		// This is also what a release leaves if a webhook puts the finalizer back. With its label, the pod would count twice.
+		p.Add(untrack(pod, plan.Because("Untracked", "it has ended, and its Job no longer follows it")))
+	default:
+		p.Add(plan.Change{
+			Action: plan.Update, Target: pod, Why: plan.Because("Relabelled", "it had lost the label %s", TrackedLabel),
+			Edit: &plan.PodEdit{Labels: map[string]*string{TrackedLabel: &label}},
+		})
+	}
 	return p, nil
 }

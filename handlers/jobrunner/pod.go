@@ -13,19 +13,17 @@ import (
 )
 
 // Gate keeps a pod from running until its Job has admitted it.
-const Gate = "epilog.dev/admission"
+const Gate = batch.RunnerGate
 
 // Annotations on pods.
 const (
-	ticketAnnotation     = "epilog.dev/ticket"
-	generationAnnotation = "epilog.dev/job-generation"
-	// nodeAnnotation holds back a template's nodeName, which cannot be combined with a gate.
-	nodeAnnotation = "epilog.dev/node"
+	ticketAnnotation     = batch.TicketAnnotation
+	generationAnnotation = batch.GenerationAnnotation
+	nodeAnnotation       = batch.NodeAnnotation
+	failuresAnnotation   = batch.FailuresAnnotation
+	ignoredAnnotation    = batch.IgnoredAnnotation
 	// stoppedAnnotation marks a pod whose outcome no longer counts.
 	stoppedAnnotation = "epilog.dev/stopped"
-
-	failuresAnnotation = "batch.kubernetes.io/job-index-failure-count"
-	ignoredAnnotation  = "batch.kubernetes.io/job-index-ignored-failure-count"
 )
 
 const noIndex = -1
@@ -81,10 +79,11 @@ func finishedAt(pod *object.Pod) time.Time {
 	return pod.Created
 }
 
-func start(pod *object.Pod) plan.Change {
+// start takes the node from the template, since anyone who may edit the pod can write its annotations.
+func (s *pass) start(pod *object.Pod) plan.Change {
 	return plan.Change{
 		Action: plan.Start, Target: pod, Why: plan.Because("Admitted", "its Job has a place for it"),
-		Edit: &plan.PodEdit{Ungate: Gate, Node: pod.Annotations[nodeAnnotation]},
+		Edit: &plan.PodEdit{Ungate: Gate, Node: s.job.Spec.Template.Spec.NodeName},
 	}
 }
 

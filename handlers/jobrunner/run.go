@@ -30,7 +30,7 @@ type pass struct {
 	ledger ledger
 	now    time.Time
 	plan   *plan.Plan
-	// unknownField is a part of the template that this build would drop from a pod.
+	// unknownField is a part of the spec that this build would ignore, or drop from a pod.
 	unknownField string
 
 	// pods have been admitted at some time. candidates never were, and so never count.
@@ -53,6 +53,7 @@ func run(head *object.Job, pods []*object.Pod, now time.Time, p *plan.Plan) erro
 		return fault.New(fault.Invalid, "its %s has format %d, and this release knows only %d", ledgerAnnotation, s.ledger.Format, ledgerFormat)
 	}
 
+	s.noteAltered(pods)
 	s.sort(pods)
 	s.fold()
 	s.count()
@@ -77,9 +78,16 @@ func (s *pass) decode() error {
 		return fault.New(fault.Invalid, "it is not a batch/v1 Job")
 	}
 	for _, problem := range unknown {
-		if field, ok := errors.AsType[kjson.FieldError](problem); ok && strings.HasPrefix(field.FieldPath(), "spec.template.") {
+		if field, ok := errors.AsType[kjson.FieldError](problem); ok && strings.HasPrefix(field.FieldPath(), "spec.") {
 			s.unknownField = field.FieldPath()
 		}
+	}
+	spec := s.job.Spec
+	if mode := spec.CompletionMode; mode != nil && *mode != batchv1.NonIndexedCompletion && *mode != batchv1.IndexedCompletion {
+		s.unknownField = "this value of spec.completionMode"
+	}
+	if when := spec.PodReplacementPolicy; when != nil && *when != batchv1.Failed && *when != batchv1.TerminatingOrFailed {
+		s.unknownField = "this value of spec.podReplacementPolicy"
 	}
 	s.job.ManagedFields = nil // the API server keeps its own
 	if s.job.Status.UncountedTerminatedPods == nil {

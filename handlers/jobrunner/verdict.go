@@ -69,14 +69,19 @@ func (s *pass) pastDeadline() bool {
 	if seconds == nil || began == nil || s.suspended() {
 		return false
 	}
-	deadline := began.Add(time.Duration(min(*seconds, 1<<32)) * time.Second)
+	since := began.Time
+	if c := s.condition(batchv1.JobSuspended); c != nil && c.Status == corev1.ConditionFalse {
+		since = latest(since, c.LastTransitionTime.Time) // the start time may be from before the suspension
+	}
+	deadline := since.Add(time.Duration(min(*seconds, 1<<32)) * time.Second)
 	if s.now.Before(deadline) {
 		s.plan.Recheck(deadline)
 	}
 	return !s.now.Before(deadline)
 }
 
-// resume starts the clock, afresh if the Job was suspended.
+// resume starts the clock. It never changes a start time that is set, because Kubernetes
+// before 1.32.10, 1.33.6 and 1.34.2 refuses that unless the Job is suspended.
 func (s *pass) resume() {
 	if s.suspended() {
 		return
@@ -84,7 +89,6 @@ func (s *pass) resume() {
 	if c := s.condition(batchv1.JobSuspended); c != nil && c.Status == corev1.ConditionTrue {
 		s.set(batchv1.JobSuspended, corev1.ConditionFalse, "JobResumed", "Job resumed")
 		s.announcements = append(s.announcements, s.announce(false, "Resumed", "Job resumed"))
-		s.job.Status.StartTime = nil
 	}
 	if s.job.Status.StartTime == nil {
 		s.job.Status.StartTime = new(s.timestamp())
@@ -95,6 +99,7 @@ func (s *pass) suspend() {
 	if !s.suspended() {
 		return
 	}
+	s.job.Status.StartTime = nil // now, while every API server allows it
 	s.plan.Wait(s.head, plan.Because("Suspended", "spec.suspend is true; Kueue clears it when it admits the Job"))
 	if s.set(batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", "Job suspended") {
 		s.announcements = append(s.announcements, s.announce(false, "Suspended", "Job suspended"))

@@ -57,6 +57,9 @@ type Change struct {
 	// just before the write, which does not happen if it has changed.
 	Witness object.Object
 
+	// Trials are pods that must pass a dry run before Pod is created.
+	Trials []*corev1.Pod
+
 	Pod  *corev1.Pod
 	Job  *batchv1.Job
 	Edit *PodEdit // also with Release

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/plan"
@@ -25,11 +27,43 @@ func (s *Session) Foresee(v view.View) view.View {
 type planned struct {
 	mu      sync.RWMutex
 	changes map[object.Ref][]plan.Change
+	// forJobs are the changes that run Jobs. They are not foreseen: a pod's release makes sense
+	// only with the status that records it, and without that would look like an outcome that was lost.
+	forJobs sets.Set[jobChange]
+}
+
+type jobChange struct {
+	target object.Ref
+	action plan.Action
+	why    plan.Why
+}
+
+// withoutRepeats drops the changes for Jobs that were planned before. A sweep meets a Job through its pods and again by itself.
+func (p *planned) withoutRepeats(stages [][]plan.Change) [][]plan.Change {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.forJobs == nil {
+		p.forJobs = sets.New[jobChange]()
+	}
+	fresh := make([][]plan.Change, len(stages))
+	for i, stage := range stages {
+		for _, change := range stage {
+			if change.RunsJob() {
+				key := jobChange{change.Target.Header().Ref(), change.Action, change.Why}
+				if p.forJobs.Has(key) {
+					continue
+				}
+				p.forJobs.Insert(key)
+			}
+			fresh[i] = append(fresh[i], change)
+		}
+	}
+	return fresh
 }
 
 func (p *planned) add(change plan.Change) {
 	// Deletes are the bulk of a large preview, and no decision waits for one.
-	if change.Action == plan.Delete {
+	if change.Action == plan.Delete || change.RunsJob() {
 		return
 	}
 	p.mu.Lock()

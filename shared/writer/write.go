@@ -102,6 +102,11 @@ func (s *Session) writeForJob(ctx context.Context, change plan.Change) (head *ob
 	case !able:
 		return nil, fault.New(fault.Invalid, "Jobs can be run only on a cluster")
 	case change.Pod != nil:
+		for _, trial := range change.Trials {
+			if err := jobs.TryPod(ctx, trial); err != nil {
+				return nil, err
+			}
+		}
 		return head, jobs.CreatePod(ctx, change.Pod)
 	case change.Job != nil:
 		return head, jobs.UpdateJobStatus(ctx, change.Job)

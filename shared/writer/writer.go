@@ -30,6 +30,8 @@ type Store interface {
 // JobStore is a Store that can also run Jobs.
 type JobStore interface {
 	CreatePod(ctx context.Context, pod *corev1.Pod) error
+	// TryPod is a dry run of CreatePod.
+	TryPod(ctx context.Context, pod *corev1.Pod) error
 	// EditPod also removes the finalizer, unless that is "".
 	EditPod(ctx context.Context, pod *object.Pod, edit plan.PodEdit, finalizer string) (*object.Head, error)
 	UpdateJobStatus(ctx context.Context, job *batchv1.Job) error
@@ -75,6 +77,9 @@ type Guard func(context.Context, plan.Change) *plan.Finding
 // Apply carries out a plan's stages and returns a finding for each change that
 // was reached. It is safe for concurrent use.
 func (s *Session) Apply(ctx context.Context, p plan.Plan, guards ...Guard) []plan.Finding {
+	if s.Store == nil {
+		p.Stages = s.planned.withoutRepeats(p.Stages)
+	}
 	var findings []plan.Finding
 	written := map[types.UID]object.Object{}
 	for _, stage := range p.Stages {

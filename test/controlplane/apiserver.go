@@ -42,7 +42,7 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		return fmt.Errorf("write administrator's token: %w", err)
 	}
 
-	process, err := c.run(ctx, "kube-apiserver", []string{
+	process, err := c.run(ctx, c.apiServerName, []string{
 		"--etcd-servers=" + c.etcdURL,
 		"--bind-address=" + c.apiServerIP,
 		"--secure-port=" + strconv.Itoa(c.apiServerPort),

@@ -32,6 +32,8 @@ type Options struct {
 	Workloads WorkloadAPI
 	// Address is the IP address at which the API server listens, by default on loopback.
 	Address string
+	// APIServer is the name under which install.sh installs the API server, by default kube-apiserver.
+	APIServer string
 }
 
 // Cluster is a running control plane. It is safe for concurrent use, except that
@@ -49,6 +51,7 @@ type Cluster struct {
 	dir           string
 	certificate   certificate
 	etcdURL       string
+	apiServerName string
 	apiServerIP   string
 	apiServerPort int
 
@@ -75,7 +78,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start control plane: %w", err)
 	}
-	c := &Cluster{dir: dir, apiServerIP: cmp.Or(opts.Address, loopback), workloads: NoKueue}
+	c := &Cluster{dir: dir, apiServerName: cmp.Or(opts.APIServer, "kube-apiserver"), apiServerIP: cmp.Or(opts.Address, loopback), workloads: NoKueue}
 	if err := c.start(ctx, opts); err != nil {
 		return nil, errors.Join(fmt.Errorf("start control plane: %w", err), c.Stop())
 	}

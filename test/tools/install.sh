@@ -7,7 +7,7 @@
 # only when that changes, so calling this before every use costs next to nothing.
 set -euo pipefail
 
-readonly names='control-plane kueue golangci-lint helm ko promtool weed'
+readonly names='control-plane kube-apiserver-1.34.0 kueue golangci-lint helm ko promtool weed'
 
 # etcd and Kueue are pinned in the go.mod beside this script.
 readonly kubernetes_version=1.34.3
@@ -138,6 +138,18 @@ install_control_plane() {
   fi
 }
 
+# old_api_server VERSION installs kube-apiserver-VERSION beside the usual one.
+old_api_server() (
+  directory=$tools/conda/kubernetes-server-$1/bin
+  if have micromamba; then
+    from_conda '' "kubernetes-server=$1"
+  else
+    directory=$(go run "$setup_envtest" use "$1" --bin-dir "$tools/envtest" -p path)
+  fi
+  ln -sf kube-apiserver "$directory/kube-apiserver-$1"
+  link "$directory/kube-apiserver-$1"
+)
+
 # on_path PROGRAM prints the user's own copy, if any. PATH may well hold .tools/bin.
 on_path() {
   local path directory
@@ -200,6 +212,7 @@ mkdir -p "$bin" "$state"
 for name in "$@"; do
   case $name in
     control-plane) install_control_plane ;;
+    kube-apiserver-1.34.0) ensure "$name" "$name" 1.34.0 old_api_server 1.34.0 ;;
     kueue) ensure kueue kueue "$(module_checksum)" from_module kueue sigs.k8s.io/kueue/cmd/kueue ;;
     golangci-lint) install_program golangci-lint "$golangci_lint_version" golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint ;;
     helm) install_program helm "$helm_version" kubernetes-helm helm.sh/helm/v4/cmd/helm ;;

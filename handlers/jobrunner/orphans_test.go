@@ -1,0 +1,85 @@
+package jobrunner
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+)
+
+// actionsOn returns what a sweep would do to the pod, once as its own cue has it and once through the Job.
+func (c *cluster) actionsOn(t *testing.T, pod *corev1.Pod) (actions []plan.Action) {
+	t.Helper()
+	pod.Namespace, pod.Name, pod.UID, pod.ResourceVersion = "team", "stranger", "stranger", c.nextVersion()
+	c.pods[pod.Name] = pod
+	subjects := []object.Ref{train}
+	if cue, matters := (runner{}).Notice(handler.Listed, object.FromPod(pod)); matters {
+		subjects = append(subjects, cue.Subject)
+	}
+	for _, subject := range subjects {
+		p, err := runner{}.Decide(t.Context(), c, subject, c.now)
+		require.NoError(t, err)
+		for _, change := range slices.Concat(about(p, pod.Name)...) {
+			actions = append(actions, change.Action)
+		}
+	}
+	return slices.Compact(actions)
+}
+
+func TestAPodOfNoRunningJobLosesAtMostTheFinalizer(t *testing.T) {
+	owners := map[string][]metav1.OwnerReference{
+		"no owner":              nil,
+		"a Job that is gone":    {{APIVersion: "batch/v1", Kind: "Job", Name: "train", UID: "job-0", Controller: new(true)}},
+		"another manager's Job": {{APIVersion: "batch/v1", Kind: "Job", Name: "train", UID: "job-1", Controller: new(true)}},
+		"a ReplicaSet":          {{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", UID: "set-1", Controller: new(true)}},
+	}
+	marks := map[string]func(*corev1.Pod){
+		"the label":   func(*corev1.Pod) {},
+		"no label":    func(pod *corev1.Pod) { pod.Labels = nil },
+		"a stop mark": func(pod *corev1.Pod) { pod.Annotations[stoppedAnnotation] = "true" },
+		"a node":      func(pod *corev1.Pod) { pod.Annotations[nodeAnnotation] = "node" },
+		"the gate":    func(pod *corev1.Pod) { pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: Gate}} },
+	}
+	for owner, references := range owners {
+		for name, mark := range marks {
+			t.Run(owner+" and "+name, func(t *testing.T) {
+				c := newCluster(newJob(1, 1, func(job *batchv1.Job) { job.Spec.ManagedBy = nil }))
+				pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+					OwnerReferences: references, Labels: map[string]string{TrackedLabel: "train"}, Annotations: map[string]string{},
+				}}
+				mark(pod)
+				assert.Empty(t, c.actionsOn(t, pod))
+				pod.Finalizers = []string{batch.RunnerFinalizer}
+				assert.Equal(t, []plan.Action{plan.Release}, c.actionsOn(t, pod))
+			})
+		}
+	}
+}
+
+func TestAJobsOwnPodWithoutItsLabel(t *testing.T) {
+	for _, tt := range []struct {
+		name, label string
+		phase       corev1.PodPhase
+		want        plan.Action
+	}{
+		{"a running one gets it back", "", corev1.PodRunning, plan.Update},
+		{"also in place of another Job's", "other", corev1.PodRunning, plan.Update},
+		{"one that has ended may have counted already", "", corev1.PodSucceeded, plan.Release},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			c := newCluster(newJob(1, 1))
+			pod := (&pass{job: c.job}).newPod(noIndex, 1)
+			pod.Labels[TrackedLabel], pod.Status.Phase, pod.Spec.SchedulingGates = tt.label, tt.phase, nil
+			assert.Equal(t, []plan.Action{tt.want}, c.actionsOn(t, pod))
+		})
+	}
+}
