@@ -1,14 +1,16 @@
 // Package orphanworkload returns the quota of Workloads whose owners are gone.
 //
-// It reads each owner, and once all are provably gone, the namespace's pods. It
-// sets Finished=True and removes kueue.x-k8s.io/resource-in-use. Anything short
-// of proof leaves the Workload alone: a wrong finish hands a running job's GPUs to another.
+// It reads each owner, and once all are provably gone, the controllers and pods that
+// they left. It sets Finished=True and removes kueue.x-k8s.io/resource-in-use. Anything
+// short of proof leaves the Workload alone: a wrong finish hands a running job's GPUs to another.
 package orphanworkload
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/epilog-k8s/epilog/shared/batch"
@@ -73,11 +75,15 @@ func suspect(w *object.Workload) bool { return w.Deleting() || len(w.Owners) == 
 func (h orphans) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
 	var p plan.Plan
 	w, err := view.Get[*object.Workload](ctx, v, subject)
-	if err != nil || !concerns(w) || !ownersGone(ctx, v, w, &p) {
+	if err != nil || !concerns(w) {
 		return p, err
 	}
+	why, gone := ownersGone(ctx, v, w, &p)
+	if !gone {
+		return p, nil
+	}
 	if proven := w.Created.Add(h.minAge); now.Before(proven) {
-		p.Wait(w, plan.Because("TooYoung", "its owner was not found, but it is under %s old", policy.FormatDuration(h.minAge)))
+		p.Wait(w, plan.Because("TooYoung", "its owner was not found or is being deleted, but it is under %s old", policy.FormatDuration(h.minAge)))
 		p.Recheck(proven)
 		return p, nil
 	}
@@ -86,7 +92,6 @@ func (h orphans) Decide(ctx context.Context, v view.View, subject object.Ref, no
 	}
 
 	p.Ordered = true // until they went, its owners could start pods
-	why := plan.Because(ownerNotFound, "its owner is gone, and none of its pods runs")
 	if !w.Finished() && !w.Deleting() {
 		p.Add(plan.Change{Action: plan.Finish, Target: w, Why: why})
 		p.Then()
@@ -97,23 +102,15 @@ func (h orphans) Decide(ctx context.Context, v view.View, subject object.Ref, no
 	return p, nil
 }
 
-// jobsByUID finds a Job that no owner reference names any more.
-var jobsByUID = &view.Index{
-	Kind: object.JobKind, Selectors: view.Everything,
-	Key: func(obj object.Object) string { return string(obj.Header().UID) },
-}
-
-func ownersGone(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan) bool {
+// ownersGone reports whether no owner needs the Workload any more, and gives the reason for returning its quota.
+func ownersGone(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan) (plan.Why, bool) {
+	why := plan.Because(ownerNotFound, "its owner is gone, and none of its pods runs")
 	if len(w.Owners) == 0 {
-		jobs, err := v.Find(ctx, jobsByUID, w.Namespace, w.Labels[kueue.JobUIDLabel])
-		if err != nil {
-			p.Unread(w, err)
-		}
-		return err == nil && len(jobs) == 0
+		return why, formerOwnerGone(ctx, v, w, p)
 	}
 	for _, ref := range w.Owners {
 		if index := present[w.OwnerRef(ref).Kind]; index != nil && !suspect(w) && view.Lately(ctx, v, index, w.Namespace, ref.UID) {
-			return false
+			return why, false
 		}
 	}
 	for _, ref := range w.Owners {
@@ -123,12 +120,33 @@ func ownersGone(ctx context.Context, v view.View, w *object.Workload, p *plan.Pl
 			p.Unread(w, err)
 		case owner == nil:
 			continue
+		case w.Deleting() && awaitsDependents(owner.Header()):
+			why = plan.Because("OwnerDeleted", "its owner, %s, is deleted and waits for it to go, and none of its pods runs", owner.Header().Ref())
+			continue
 		case w.Deleting() && owner.Header().Deleting():
 			p.Wait(w, plan.Because("OwnerDeleting", "its owner, %s, is being deleted but is still there", owner.Header().Ref()))
 		case w.Deleting():
 			p.Wait(w, plan.Because("OwnerExists", "Kueue must stop its owner, %s, before it can go", owner.Header().Ref()))
 		}
-		return false
+		return why, false
 	}
-	return true
+	return why, true
+}
+
+// awaitsDependents reports whether the owner is under foreground deletion, and so cannot go before its Workload.
+func awaitsDependents(owner *object.Head) bool {
+	return owner.Deleting() && owner.Holds(metav1.FinalizerDeleteDependents)
+}
+
+// formerOwnerGone looks for a job that no owner reference names any more. A pod is found later, with the other pods.
+func formerOwnerGone(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan) bool {
+	owner := formerOwner(w)
+	if owner.kind == object.PodKind {
+		return true
+	}
+	jobs, err := v.Find(ctx, byLink[cmp.Or(owner.kind, object.JobKind)], w.Namespace, is(owner.uid))
+	if err != nil {
+		p.Unread(w, err)
+	}
+	return err == nil && len(jobs) == 0
 }

@@ -45,6 +45,7 @@ func TestOrphans(t *testing.T) {
 	group := func() *fixture.WorkloadBuilder {
 		return fixture.GroupWorkload("g", 2).OwnedBy(member("a"), member("b"))
 	}
+	foreground := func() *fixture.JobBuilder { return job().Deleting().Finalizers("foregroundDeletion") }
 	custom := fixture.Other("example.com/v1", "Trainer", "t")
 
 	for _, tc := range []struct {
@@ -56,7 +57,11 @@ func TestOrphans(t *testing.T) {
 		{"the job has ended, which is Kueue's to record", objects{job().Complete(), workload()}, nil},
 		{"the job is gone", objects{workload()}, returned("job-w")},
 		{"a namesake has taken its place", objects{job().WithUID("new"), itsPod().Label(batch.JobUIDLabel, "new"), workload()}, returned("job-w")},
-		{"the job is being deleted", objects{job().Deleting().Finalizers("foregroundDeletion"), workload().Deleting()}, []string{"waiting job-w: OwnerDeleting"}},
+		{"the job is being deleted", objects{job().Deleting().Finalizers("example.com/backup"), workload().Deleting()}, []string{"waiting job-w: OwnerDeleting"}},
+		{"the job's foreground deletion waits for it", objects{foreground(), workload().Deleting(), itsPod().Failed()}, []string{"release job-w: OwnerDeleted"}},
+		{"the same, while a pod is stopping", objects{foreground(), workload().Deleting(), itsPod().Deleting()}, running},
+		{"the same, before the garbage collector has deleted it", objects{foreground(), workload()}, nil},
+		{"the job has that finalizer, but is not deleted", objects{job().Finalizers("foregroundDeletion"), workload().Deleting()}, []string{"waiting job-w: OwnerExists"}},
 		{"it was deleted under a job that runs", objects{job(), workload().Deleting()}, []string{"waiting job-w: OwnerExists"}},
 		{"it is one second old", objects{workload().CreatedAt(fixture.Ago(time.Second))}, []string{"waiting job-w: TooYoung"}},
 		{"it is being deleted", objects{workload().Deleting()}, released},

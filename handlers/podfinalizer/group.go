@@ -32,24 +32,34 @@ func (h podFinalizer) decideGroup(ctx context.Context, v view.View, members *vie
 	}
 	g := &group{name: subject.Name, pods: pods, now: now, settled: sets.New[*object.Pod]()}
 	g.keep(not(over), stillRunning)
+	if terminating(ctx, v, subject.Namespace) {
+		g.release(anyPod, always("NamespaceTerminating", "namespace %s is being deleted, so group %s can get no replacement", subject.Namespace, g.name))
+		return g.plan, nil
+	}
 
 	workload, err := view.Get[*object.Workload](ctx, v, object.Ref{Kind: object.WorkloadKind, Namespace: subject.Namespace, Name: subject.Name})
 	switch {
 	case fault.Is(err, fault.Gone):
 		g.withoutWorkload(h.minAge)
 	case err != nil:
-		for _, pod := range g.settle(anyPod) {
-			g.plan.Unread(pod, err)
-		}
+		g.unread(anyPod, err)
 	case !g.belongsTo(workload):
 		g.keep(anyPod, always("ForeignWorkload", "Workload %s belongs to something other than this group", g.name))
 	case workload.Finished():
 		g.release((*object.Pod).Terminal, always("GroupFinished", "group %s has finished", g.name))
 		g.keep(anyPod, always("NotTerminal", "Kubernetes has not yet marked the pod Failed"))
+	case workload.Deleting():
+		g.release(anyPod, always("WorkloadDeleted", "Workload %s is deleted, which ends its group", g.name))
 	default:
-		g.unfinished(workload)
+		g.unfinished(ctx, v, workload)
 	}
 	return g.plan, nil
+}
+
+// terminating reports whether the namespace is known to be deleted. If it cannot be read, the stricter rules apply.
+func terminating(ctx context.Context, v view.View, name string) bool {
+	namespace, err := v.Get(ctx, object.NamespaceRef(name))
+	return err == nil && namespace.Header().Deleting()
 }
 
 func (g *group) belongsTo(w *object.Workload) bool {
@@ -57,13 +67,10 @@ func (g *group) belongsTo(w *object.Workload) bool {
 	return kueue.ForGroup(w) || len(w.Owners) == 0 || prebuilt && w.Controller() == nil
 }
 
-func (g *group) unfinished(w *object.Workload) {
+func (g *group) unfinished(ctx context.Context, v view.View, w *object.Workload) {
 	replaced := replacedByRole(g.staying(), w.Spec.PodSets, g.now)
 	isReplaced := sets.New(replaced...).Has
-	if !w.Evicted() && g.dependsOnLastOwner(w) {
-		g.keep(either(isReplaced, leavingServingGroup), always("LastOwner",
-			"no active pod owns Workload %s yet; without its owners Kubernetes would collect it, and Kueue would kill the replacements", g.name))
-	}
+	g.spareLastOwners(ctx, v, w, either(isReplaced, leavingServingGroup))
 	g.release(leavingServingGroup, servingPodDeleted)
 	g.releaseReplaced(replaced)
 
@@ -75,14 +82,6 @@ func (g *group) unfinished(w *object.Workload) {
 	allOver := !slices.ContainsFunc(g.pods, not(over)) && count(g.pods, kueue.Active) >= kueue.Size(w)
 	g.keep(func(pod *object.Pod) bool { return allOver || pod.Deleting() },
 		always("GroupUnfinished", "Kueue counts the pod until it finishes Workload %s", g.name))
-}
-
-// dependsOnLastOwner reports whether only pods on their way out own the Workload.
-func (g *group) dependsOnLastOwner(w *object.Workload) bool {
-	owners := sets.New(kueue.OwnerPods(w)...)
-	return owners.Len() > 0 && !slices.ContainsFunc(g.staying(), func(pod *object.Pod) bool {
-		return owners.Has(pod.UID) && kueue.Active(pod) && (kueue.Held(pod) || !pod.Deleting())
-	})
 }
 
 func (g *group) withoutWorkload(minAge time.Duration) {

@@ -1,7 +1,7 @@
 // Package podfinalizer releases Kueue's finalizer from pods that Kueue no longer needs.
 //
 // It wakes for Kueue's pods and their Workloads, reads a pod or its whole group
-// and then the Workload, and removes kueue.x-k8s.io/managed and nothing else.
+// and then the Workload and its owners, and removes kueue.x-k8s.io/managed and nothing else.
 // Released pods still count against their replacements, so deciding again
 // afterwards releases nothing more.
 package podfinalizer

@@ -23,6 +23,12 @@ func (g *group) keep(pods which, reason why) {
 	}
 }
 
+func (g *group) unread(pods which, err error) {
+	for _, pod := range g.settle(pods) {
+		g.plan.Unread(pod, err)
+	}
+}
+
 // settle returns the matching pods that are still open, and closes them to later rules.
 func (g *group) settle(matches which) []*object.Pod {
 	var pods []*object.Pod

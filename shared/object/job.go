@@ -7,6 +7,7 @@ type Job struct {
 	Head
 	Spec struct {
 		ManagedBy string `json:"managedBy"`
+		Suspend   bool   `json:"suspend"`
 	} `json:"spec"`
 	Status struct {
 		Conditions       Conditions `json:"conditions"`

@@ -1,8 +1,7 @@
 package object
 
 import (
-	"slices"
-
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -14,49 +13,26 @@ type Other struct {
 		ControllerName string `json:"controllerName"`
 	} `json:"spec"`
 	Status struct {
-		Conditions          Conditions `json:"conditions"`
-		Phase               string     `json:"phase"`
-		JobDeploymentStatus string     `json:"jobDeploymentStatus"`
+		Conditions Conditions `json:"conditions"`
+		Phase      string     `json:"phase"`
+
+		// These are a RayJob's.
+		JobDeploymentStatus string      `json:"jobDeploymentStatus"`
+		JobStatus           string      `json:"jobStatus"`
+		EndTime             metav1.Time `json:"endTime"`
+
+		// These are a SparkApplication's.
+		ApplicationState struct {
+			State string `json:"state"`
+		} `json:"applicationState"`
+		TerminationTime metav1.Time `json:"terminationTime"`
 	} `json:"status"`
 }
 
 // Copy implements Object.
 func (o *Other) Copy() Object { return new(*o) }
 
-// ending is how one API group says that a job is over.
-type ending struct {
-	conditions []string // any of these is True
-	phases     []string // or status.phase or status.jobDeploymentStatus is one of these
-}
-
-// A condition called Failed is not final on every kind, so only listed groups can end.
-var endings = map[string]ending{
-	"jobset.x-k8s.io":        {conditions: []string{"Completed", "Failed"}},
-	"kubeflow.org":           {conditions: []string{"Succeeded", "Failed"}},
-	"trainer.kubeflow.org":   {conditions: []string{"Complete", "Failed"}},
-	"ray.io":                 {phases: []string{"Complete", "Failed"}},
-	"workload.codeflare.dev": {phases: []string{"Succeeded", "Failed"}},
-}
-
 // understood reports whether Other's spec and status have the shape that the kind gives them.
 func understood(kind schema.GroupKind) bool {
-	_, ends := endings[kind.Group]
-	return ends || kind == AdmissionCheckKind || kind == NodeKind
-}
-
-// Ended reports whether a job or pod has provably run to its end.
-func Ended(obj Object) bool {
-	switch obj := obj.(type) {
-	case *Pod:
-		return obj.Terminal()
-	case *Job:
-		return obj.Ended()
-	case *Other:
-		end := endings[obj.GroupKind().Group]
-		return slices.ContainsFunc(end.conditions, obj.Status.Conditions.Is) ||
-			slices.Contains(end.phases, obj.Status.Phase) ||
-			slices.Contains(end.phases, obj.Status.JobDeploymentStatus)
-	default:
-		return false
-	}
+	return jobTypes[kind].end != nil || kind == AdmissionCheckKind || kind == NodeKind
 }

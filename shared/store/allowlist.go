@@ -39,7 +39,9 @@ var (
 			with("template", templateFields).
 			and("controllerName") // AdmissionChecks
 
-	statusFields = keep("phase", "reason", "startTime", "jobDeploymentStatus").
+	statusFields = keep("phase", "reason", "startTime").
+			and("jobDeploymentStatus", "jobStatus", "endTime").             // RayJobs
+			and("terminationTime").with("applicationState", keep("state")). // SparkApplications
 			with("conditions", conditionFields).
 			with("containerStatuses", containerStatusFields). // pods
 			with("initContainerStatuses", containerStatusFields).

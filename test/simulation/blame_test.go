@@ -17,7 +17,7 @@ func (s *simulation) lostOwnersAlone(w write) bool {
 	wl, since := s.state().groupWorkload(pod), w.opens(sinceDecision, s.revision())
 	return every(s.history[since:], func(st state) bool {
 		then := st.groupWorkload(pod)
-		return then != nil && then.UID == wl.UID && !then.Evicted()
+		return then != nil && then.UID == wl.UID && !then.Evicted() && !st.keptByStatefulSet(then) && !st.lostController(pod)
 	}) && !s.othersReduced(since, func(st state) int { return len(st.lastingOwners(st.groupWorkload(pod))) })
 }
 

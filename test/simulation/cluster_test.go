@@ -67,10 +67,10 @@ func (c *cluster) state() state { return c.history[c.revision()] }
 // timestamp is in whole seconds, as the API server's are.
 func timestamp() time.Time { return time.Now().UTC().Truncate(time.Second) }
 
-// create does nothing if the name is taken.
+// create does nothing if the name is taken or the namespace is terminating.
 func (c *cluster) create(obj object.Object) {
 	head := obj.Header()
-	if c.state().get(head.Ref()) != nil {
+	if c.state().get(head.Ref()) != nil || c.state().terminating(obj) {
 		return
 	}
 	if c.used[head.Ref()] {

@@ -32,6 +32,7 @@ func TestARemovedGuardIsCaught(t *testing.T) {
 		{"an event's payload is trusted", trustingEvents, notDue},
 		{"there is no minimum age", func(_ *replica, p *parts) { p.policy.MinAge = 0 }, tooYoung},
 		{"a failed read is taken for absence", takingFailureForAbsence, ownerLives},
+		{"a JobSet's pods are not traced", withoutTracing, quotaInUse},
 		{"sweeps notice nothing", withoutSweeps, leftUndone},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -119,6 +120,24 @@ func withoutOwners(_ *replica, p *parts) {
 			return obj, err
 		}}
 	}
+}
+
+// withoutTracing hides a JobSet's Jobs and pods, none of which names the Workload.
+func withoutTracing(_ *replica, p *parts) {
+	p.handler = func(h handler.Handler) handler.Handler { return untraced{h} }
+}
+
+type untraced struct{ handler.Handler }
+
+func (u untraced) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
+	return u.Handler.Decide(ctx, untracedView{v}, subject, now)
+}
+
+type untracedView struct{ view.View }
+
+func (u untracedView) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
+	found, err := u.View.Find(ctx, index, namespace, key)
+	return where(found, func(obj object.Object) bool { return rootOf(obj) == "" }), err
 }
 
 func trustingEvents(r *replica, p *parts) {

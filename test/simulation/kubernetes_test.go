@@ -38,9 +38,9 @@ var kubernetesActs = []act{
 	{"the garbage collector deletes a group's Workload", 3, func(w *world) { collect(w, true) }},
 	{"the garbage collector drops a reference", 4, dropReferences},
 	{"the garbage collector lets an owner go", 4, func(w *world) {
-		pick(w, func(job *object.Job) bool {
-			return job.Deleting() && !some(w.state(), func(obj object.Object) bool { return owns(job, obj) })
-		}, func(job *object.Job) {
+		pick(w, func(job object.Object) bool {
+			return isOwner(job) && job.Header().Deleting() && !some(w.state(), func(obj object.Object) bool { return owns(job, obj) })
+		}, func(job object.Object) {
 			w.release(job, metav1.FinalizerDeleteDependents)
 			w.release(job, metav1.FinalizerOrphanDependents)
 		})
@@ -72,12 +72,15 @@ func (st state) jobOf(pod *object.Pod) *object.Job {
 }
 
 func (st state) mayStartPod(job *object.Job) bool {
-	return working(job) && some(st.workloadsOf(job), admitted)
+	return working(job) && (rootOf(job) != "" || some(st.workloadsOf(job), admitted))
 }
 
 func (w *world) startPod(job *object.Job) {
 	pod := w.appOf(job).newPod(fmt.Sprint(job.Name, "-", w.random.IntN(3)), batch.TrackingFinalizer)
 	pod.Owners, pod.Labels[batch.JobUIDLabel] = []metav1.OwnerReference{reference(job, true)}, string(job.UID)
+	if rootOf(job) != "" {
+		pod.Labels[jobSetLabel], pod.Annotations[rootKey] = job.Labels[jobSetLabel], rootOf(job)
+	}
 	w.create(pod)
 }
 

@@ -12,7 +12,9 @@ import (
 
 var kueueActs = onlyIf(func(w *world) bool { return !w.kueueDead }, []act{
 	{"Kueue creates a Job's Workload", 8, func(w *world) {
-		pick(w, func(job *object.Job) bool { return working(job) && !some(w.state().workloadsOf(job), unfinished) }, func(job *object.Job) {
+		pick(w, func(job *object.Job) bool {
+			return working(job) && rootOf(job) == "" && !some(w.state().workloadsOf(job), unfinished)
+		}, func(job *object.Job) {
 			w.createJobWorkload(job, nil)
 		})
 	}},
@@ -103,6 +105,10 @@ func createGroupWorkload(w *world) {
 	}
 	wl := a.newWorkload(a.name)
 	wl.Annotations[kueue.GroupWorkloadAnnotation] = "true"
+	// Before Kueue 0.14, only its pods own a StatefulSet's Workload.
+	if set := w.state().statefulSetOf(a); set != nil && !w.oneIn(3) {
+		wl.Owners = []metav1.OwnerReference{reference(set, false)}
+	}
 	w.adopt(wl)
 	w.create(wl)
 }

@@ -47,11 +47,15 @@ func (st state) memberDue(pod *object.Pod) bool {
 	wl, members := st.groupWorkload(pod), st.members(pod.Namespace, groupOf(pod))
 	staying := func(p *object.Pod) bool { return active(p) && !blocksItsName(p) }
 	switch {
+	case st.terminating(pod):
+		return true
 	case wl == nil:
 		return every(members, func(p *object.Pod) bool { return p.Terminal() && p.Deleting() && !young(p) })
 	case wl.Finished():
 		return pod.Terminal()
-	case !wl.Evicted() && !some(members, func(p *object.Pod) bool { return owns(p, wl) && staying(p) && managed(p) }):
+	case wl.Deleting(), every(members, blocksItsName) && st.lostController(pod):
+		return true
+	case !wl.Evicted() && !st.keptByStatefulSet(wl) && !some(members, func(p *object.Pod) bool { return owns(p, wl) && staying(p) && managed(p) }):
 		return false
 	case blocksItsName(pod):
 		return true
@@ -65,7 +69,7 @@ func (st state) memberDue(pod *object.Pod) bool {
 
 func (st state) dueForWorkload(wl *object.Workload, p policy.Policy) string {
 	inUse := wl.Holds(kueue.WorkloadFinalizer)
-	orphan := !st.hasOwner(wl) && !young(wl) && !some(st.podsOf(wl), mayRun) && (len(wl.Owners) > 0 || !ofGroup(wl))
+	orphan := !st.neededByOwner(wl) && !young(wl) && !st.mayUseQuota(wl) && !st.besideNamesake(wl) && (len(wl.Owners) > 0 || !ofGroup(wl))
 	switch {
 	case orphan && (live(wl) || inUse && (!wl.Finished() || finishReason(wl) == ownerNotFound && !wl.Deleting())):
 		return "returning an orphan's quota"

@@ -119,7 +119,9 @@ func (st state) podsOf(w *object.Workload) []*object.Pod {
 		return st.members(w.Namespace, w.Name)
 	}
 	uid := w.Labels[kueue.JobUIDLabel]
-	return where(st, func(pod *object.Pod) bool { return string(pod.UID) == uid || pod.Labels[batch.JobUIDLabel] == uid })
+	return where(st, func(pod *object.Pod) bool {
+		return string(pod.UID) == uid || pod.Labels[batch.JobUIDLabel] == uid || rootOf(pod) == uid
+	})
 }
 
 // siblings returns the other Workloads that the same job controls.

@@ -17,6 +17,7 @@ const (
 	lastOwnerLost        = "a running group loses its last owner"
 	lastUnretriableLost  = "a group loses its last unretriable pod"
 	ownerLives           = "a Workload with a live owner is taken for an orphan"
+	quotaInUse           = "a Workload with a pod that may run is taken for an orphan"
 	tooYoung             = "absence counts against an object under the minimum age"
 )
 
@@ -53,10 +54,10 @@ var rules = []rule{
 		return reason != "" && reason != ownerNotFound && (reason != kueue.SliceReplaced || !st.succeeded(w.before.(*object.Workload)))
 	}},
 
-	{ownerLives, atTheWrite, orphaning(state.hasOwner)},
+	{ownerLives, atTheWrite, orphaning(state.neededByOwner)},
 	{tooYoung, atTheWrite, orphaning(func(_ state, wl *object.Workload) bool { return young(wl) })},
-	{"a Workload with a pod that may run is taken for an orphan", sinceDecision, orphaning(func(st state, wl *object.Workload) bool {
-		return st.hasOwner(wl) || some(st.podsOf(wl), mayRun)
+	{quotaInUse, sinceDecision, orphaning(func(st state, wl *object.Workload) bool {
+		return st.neededByOwner(wl) || st.mayUseQuota(wl)
 	})},
 
 	{"a pod that may run is released", atTheWrite, releasing(func(_ state, pod *object.Pod) bool { return mayRun(pod) })},
@@ -64,7 +65,7 @@ var rules = []rule{
 		return groupOf(pod) == "" && !pod.Deleting() && !st.recorded(pod)
 	})},
 	{lastOwnerLost, sinceDecision, releasingMember(func(st state, pod *object.Pod, wl *object.Workload) bool {
-		return !wl.Evicted() && owns(pod, wl) && noneBut(pod, st.lastingOwners(wl))
+		return !wl.Evicted() && owns(pod, wl) && noneBut(pod, st.lastingOwners(wl)) && !st.keptByStatefulSet(wl) && !st.deserted(pod)
 	})},
 	{"a pod that its group still counts is released", sinceDecision, releasingMember(func(st state, pod *object.Pod, wl *object.Workload) bool {
 		return !blocksItsName(pod) && (active(pod) || !st.replaced(pod, wl))
@@ -73,7 +74,7 @@ var rules = []rule{
 		return stopsGroup(pod) && noneBut(pod, st.unretriables(wl))
 	})},
 	{"a pod of a group without a Workload is released too soon", sinceDecision, releasing(func(st state, pod *object.Pod) bool {
-		return groupOf(pod) != "" && st.groupWorkload(pod) == nil && !st.outlived(pod)
+		return groupOf(pod) != "" && st.groupWorkload(pod) == nil && !st.outlived(pod) && !st.terminating(pod)
 	})},
 
 	{"a pod that its Job has yet to count is released", atTheWrite, untracking(func(st state, pod *object.Pod) bool {
@@ -120,11 +121,11 @@ func releasing(broken func(state, *object.Pod) bool) func(state, write) bool {
 	}
 }
 
-// releasingMember speaks of the pods of a group whose Workload is unfinished.
+// releasingMember speaks of the pods of a group that can go on: its Workload is neither finished nor deleted, and it can get new pods.
 func releasingMember(broken func(state, *object.Pod, *object.Workload) bool) func(state, write) bool {
 	return releasing(func(st state, pod *object.Pod) bool {
 		wl := st.groupWorkload(pod)
-		return wl != nil && !wl.Finished() && broken(st, pod, wl)
+		return wl != nil && live(wl) && !st.terminating(pod) && broken(st, pod, wl)
 	})
 }
 

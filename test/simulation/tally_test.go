@@ -40,14 +40,14 @@ var faults = []feature{
 
 // findings are the answers of the handlers that histories must reach.
 var findings = map[string][]string{
-	"podfinalizer applied":   {"Replaced", "GroupFinished", "ServingPodDeleted", "GroupDeleted", "WorkloadFinished", "PodDeleted"},
+	"podfinalizer applied":   {"Replaced", "GroupFinished", "ServingPodDeleted", "GroupDeleted", "WorkloadFinished", "PodDeleted", "WorkloadDeleted", "NamespaceTerminating", "ControllerDeleted"},
 	"podfinalizer waiting":   {"AwaitingReplacement", "LastOwner", "LastUnretriable", "GroupUnfinished", "WorkloadUnfinished", "StillRunning", "TooYoung", "Held"},
 	"slicereplacer applied":  {"WorkloadSliceReplaced"},
 	"slicereplacer waiting":  {"SuccessorPending", "SuccessorNotViable"},
 	"workloadgc applied":     {"RetentionExpired", "AlreadyDeleted"},
 	"workloadgc waiting":     {"ForeignFinalizer", "PodsNotReleased", "MultiKueueJobRunning", "FirstSlice", "PredecessorUnfinished", "OwnerUnfinished"},
-	"orphanworkload applied": {"OwnerNotFound"},
-	"orphanworkload waiting": {"PodsRunning", "TooYoung", "OwnerDeleting", "OwnerExists"},
+	"orphanworkload applied": {"OwnerNotFound", "OwnerDeleted"},
+	"orphanworkload waiting": {"PodsRunning", "ControllerActive", "TooYoung", "OwnerDeleting", "OwnerExists"},
 	"orphanpod applied":      {"JobGone", "JobEnded", "JobDeleted", "Counted"},
 	"orphanpod waiting":      {"Uncounted", "TooYoung"},
 }

@@ -79,13 +79,18 @@ func submit(w *world) {
 		w.create(a.newGatedPod(a.name))
 	case plainJob, elasticJob:
 		w.create(&object.Job{Head: a.head("batch/v1", "Job", a.name)})
+	case jobSet:
+		w.create(&object.Other{Head: a.head("jobset.x-k8s.io/v1alpha2", "JobSet", a.name)})
+	case statefulGroup:
+		w.create(&object.Other{Head: a.head("apps/v1", "StatefulSet", a.name)})
 	}
 }
 
 // addMember fills a vacant place, and now and then one that is taken.
 func addMember(w *world, of shape) {
 	a := oneOf(w, w.apps...)
-	if a.shape != of {
+	set := w.state().statefulSetOf(a)
+	if a.shape != of || of == statefulGroup && set == nil {
 		return
 	}
 	role := oneOf(w, a.roles...)
@@ -104,7 +109,10 @@ func addMember(w *world, of shape) {
 	} else {
 		pod.Labels[kueue.GroupNameKey] = a.name
 	}
-	if of == servingGroup {
+	if set != nil {
+		pod.Owners = []metav1.OwnerReference{reference(set, true)}
+	}
+	if of != batchGroup {
 		pod.Annotations[kueue.ServingAnnotation] = "true"
 	} else if a.unretriable && w.oneIn(2) {
 		pod.Annotations[kueue.RetriableAnnotation] = "false"
@@ -119,9 +127,11 @@ func deleteGroup(w *world) {
 	}
 }
 
+// deleteJob takes a JobSet or a StatefulSet for a job too.
 func deleteJob(cascade ...string) func(*world) {
 	return func(w *world) {
-		change(w, func(job *object.Job) bool { return !job.Deleting() }, func(job *object.Job) {
+		change(w, func(obj object.Object) bool { return isOwner(obj) && !obj.Header().Deleting() }, func(obj object.Object) {
+			job := obj.Header()
 			job.Deleted, job.Finalizers = timestamp(), slices.Concat(job.Finalizers, cascade)
 		})
 	}

@@ -13,11 +13,13 @@ import (
 type shape string
 
 const (
-	batchGroup   shape = "group"
-	servingGroup shape = "serving"
-	singlePod    shape = "single"
-	plainJob     shape = "plain"
-	elasticJob   shape = "elastic"
+	batchGroup    shape = "group"
+	servingGroup  shape = "serving"
+	singlePod     shape = "single"
+	plainJob      shape = "plain"
+	elasticJob    shape = "elastic"
+	jobSet        shape = "set"
+	statefulGroup shape = "stateful"
 )
 
 var namespaces = []string{"a", "b"}
@@ -70,7 +72,7 @@ func onlyIf(allowed func(*world) bool, acts []act) []act {
 	return guarded
 }
 
-func allActs() []act { return slices.Concat(userActs, kubernetesActs, kueueActs) }
+func allActs() []act { return slices.Concat(userActs, kubernetesActs, kueueActs, ownerActs) }
 
 // newWorld keeps each history to a few apps and its own mix of acts, which makes rare meetings likely.
 func newWorld(c *cluster, random *rand.Rand) *world {
@@ -81,7 +83,7 @@ func newWorld(c *cluster, random *rand.Rand) *world {
 	}
 	for i := range 1 + random.IntN(3) {
 		a := &app{
-			shape:     oneOf(w, batchGroup, batchGroup, servingGroup, singlePod, plainJob, plainJob, elasticJob, elasticJob),
+			shape:     oneOf(w, batchGroup, batchGroup, servingGroup, singlePod, plainJob, plainJob, elasticJob, elasticJob, jobSet, jobSet, statefulGroup),
 			namespace: oneOf(w, namespaces[0], namespaces[0], namespaces[0], namespaces[1]),
 			roles:     []object.PodSet{{Name: "worker", Count: 1 + random.IntN(2)}},
 			remote:    w.oneIn(5), byAnnotation: w.oneIn(3), unretriable: w.oneIn(2),

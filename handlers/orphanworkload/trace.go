@@ -1,0 +1,248 @@
+package orphanworkload
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/view"
+)
+
+// maxDepth ends a climb through owner references that form a cycle.
+const maxDepth = 10
+
+// trace is the search for what is left of an orphan's job.
+type trace struct {
+	view     view.View
+	workload *object.Workload
+	// jobs are the owners and the controllers found below them, and uids are their UIDs.
+	jobs []job
+	uids sets.Set[types.UID]
+	// failed has the kinds that could not be listed, so that none is asked for twice.
+	failed sets.Set[schema.GroupKind]
+
+	// The first of each is kept, as the reason to leave the Workload alone.
+	running    object.Object // a pod that may run
+	controller object.Object // a controller that may start one
+	doubtful   object.Object // either of those, which may or may not be the job's
+	err        error
+
+	// linked is whether any pod names the Workload or its job, even one that has ended.
+	linked bool
+}
+
+// podsOver reports whether no pod of the Workload runs or may yet run. If not, it notes why.
+func podsOver(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan) bool {
+	t := &trace{view: v, workload: w, uids: sets.New[types.UID](), failed: sets.New[schema.GroupKind]()}
+	owners := jobsOf(w)
+	// Controllers are read first, because one may start a pod just before it goes.
+	for _, owner := range owners {
+		t.add(ctx, owner)
+	}
+	t.findPods(ctx)
+
+	switch {
+	case t.running != nil:
+		p.Wait(w, plan.Because("PodsRunning", "its owner was deleted, but pod %s has not ended", t.running.Header().Name))
+	case t.controller != nil:
+		p.Wait(w, plan.Because("ControllerActive", "its owner was deleted, but %s may still start pods", t.controller.Header().Ref()))
+	case t.err != nil:
+		p.Unread(w, t.err)
+	case t.doubtful != nil:
+		p.Doubt(w, plan.Because("PodsUntraceable", "its owner was deleted, and nothing shows whether %s, which has not ended, was part of it", t.doubtful.Header().Ref()))
+	case len(w.Owners) == 0 && !owners[0].traceable() && !t.linked:
+		p.Doubt(w, plan.Because("PodsUntraceable", "it has lost its owner, and nothing shows which pods are its"))
+	default:
+		return true
+	}
+	return false
+}
+
+// add records a job, and then the controllers below it.
+func (t *trace) add(ctx context.Context, j job) {
+	if t.uids.Has(j.uid) {
+		return
+	}
+	t.uids.Insert(j.uid)
+	t.jobs = append(t.jobs, j)
+	for _, kind := range j.Via {
+		for _, child := range append(t.byName(ctx, kind, j), t.find(ctx, kind, childOf(j.uid))...) {
+			if active(child) {
+				t.controller = cmp.Or(t.controller, child)
+			}
+			t.add(ctx, newJob(kind, child.Header().Name, child.Header().UID))
+		}
+	}
+}
+
+func (t *trace) findPods(ctx context.Context) {
+	w := t.workload
+	keys := []string{
+		inWorkload(w.Name), inSlices(w.Name), inSlices(w.Annotations[kueue.FirstSliceAnnotation]),
+		childOf(types.UID(w.Labels[kueue.JobUIDLabel])),
+	}
+	for _, j := range t.jobs {
+		keys = append(keys, is(j.uid), childOf(j.uid))
+	}
+	for _, key := range keys {
+		t.note(t.find(ctx, object.PodKind, key))
+	}
+	for _, j := range t.jobs {
+		if t.running != nil {
+			return
+		}
+		t.note(t.byName(ctx, object.PodKind, j))
+		if !j.known && len(w.Owners) > 0 {
+			pods, err := t.view.Find(ctx, onePodPerController, w.Namespace, controlled)
+			t.err = cmp.Or(t.err, err)
+			t.note(t.proven(ctx, pods, j))
+		}
+	}
+}
+
+// note takes in pods that are the Workload's.
+func (t *trace) note(pods []object.Object) {
+	t.linked = t.linked || len(pods) > 0
+	if i := slices.IndexFunc(pods, active); i >= 0 {
+		t.running = cmp.Or(t.running, pods[i])
+	}
+}
+
+// byName returns the objects of a kind that have the job's name in a label or in their own, and are the job's.
+func (t *trace) byName(ctx context.Context, kind schema.GroupKind, j job) []object.Object {
+	var found []object.Object
+	for _, obj := range t.find(ctx, kind, labelled(j.NameLabel, j.name)) {
+		// The label is enough, so a controller that cannot be read changes nothing.
+		if origin, _ := t.originOf(ctx, obj, j); origin != namesake {
+			found = append(found, obj)
+		}
+	}
+	orphaned := len(t.workload.Owners) == 0
+	if j.kind == object.PodKind || !j.known || len(j.Via) == 0 && !orphaned {
+		return found
+	}
+
+	var candidates []object.Object
+	for _, obj := range t.find(ctx, kind, namedAfter(j.name)) {
+		head := obj.Header()
+		switch controller := head.Controller(); {
+		case !active(obj):
+		case controller != nil && slices.Contains(j.Via, head.OwnerRef(*controller).Kind):
+			candidates = append(candidates, obj)
+		case controller == nil && orphaned && !claimedElsewhere(head, j):
+			t.doubtful = cmp.Or(t.doubtful, obj)
+		}
+	}
+	return append(found, t.proven(ctx, candidates, j)...)
+}
+
+// claimedElsewhere reports whether an object without a controller has a Workload of its own, or another Job's UID.
+func claimedElsewhere(head *object.Head, j job) bool {
+	hasUID := slices.ContainsFunc(uidLabels, func(label string) bool { return head.Labels[label] != "" })
+	return head.Labels[kueue.ManagedLabel] == "true" || j.kind == object.JobKind && hasUID
+}
+
+// proven returns the candidates whose controllers lead to the job, and records those that cannot be traced.
+func (t *trace) proven(ctx context.Context, candidates []object.Object, j job) []object.Object {
+	var found []object.Object
+	for _, obj := range candidates {
+		origin, err := t.originOf(ctx, obj, j)
+		t.err = cmp.Or(t.err, err)
+		if origin == thisJob {
+			found = append(found, obj)
+		}
+		if origin == untraceable {
+			t.doubtful = cmp.Or(t.doubtful, obj)
+		}
+	}
+	return found
+}
+
+// origin is where an object's controllers lead.
+type origin int
+
+const (
+	untraceable origin = iota // to one that is gone or cannot be read
+	thisJob
+	namesake // to a later job of the same kind and name
+	elsewhere
+)
+
+func (t *trace) originOf(ctx context.Context, obj object.Object, j job) (origin, error) {
+	head := obj.Header()
+	for range maxDepth {
+		ref := head.Controller()
+		if ref == nil {
+			return elsewhere, nil
+		}
+		if t.uids.Has(ref.UID) {
+			return thisJob, nil
+		}
+		kind := head.OwnerRef(*ref).Kind
+		sameName := kind == j.kind && ref.Name == j.name
+		mayBeBetween := slices.Contains(j.Via, kind) || !j.known && kind != j.kind
+		if !sameName && !mayBeBetween {
+			return elsewhere, nil
+		}
+		parent, err := t.parent(ctx, head, *ref)
+		if parent == nil {
+			return untraceable, err
+		}
+		// An object that is older than the namesake was adopted by it, and still runs on this Workload's quota.
+		if sameName && !obj.Header().Created.Before(parent.Header().Created) {
+			return namesake, nil
+		}
+		head = parent.Header()
+	}
+	return untraceable, nil
+}
+
+// parent returns nil if the controller is gone. It uses the round's listing where there is one.
+func (t *trace) parent(ctx context.Context, of *object.Head, ref metav1.OwnerReference) (object.Object, error) {
+	index := byLink[of.OwnerRef(ref).Kind]
+	if index == nil {
+		return view.Owner(ctx, t.view, of, ref)
+	}
+	found, err := t.view.Find(ctx, index, of.Namespace, is(ref.UID))
+	if len(found) == 0 {
+		return nil, err
+	}
+	return found[0], nil
+}
+
+// find records a failure and goes on, since a running pod is a better answer. A kind that is not served has no controllers.
+func (t *trace) find(ctx context.Context, kind schema.GroupKind, key string) []object.Object {
+	if key == "" || t.failed.Has(kind) {
+		return nil
+	}
+	found, err := t.view.Find(ctx, byLink[kind], t.workload.Namespace, key)
+	if err == nil {
+		return found
+	}
+	t.failed.Insert(kind)
+	if kind == object.PodKind || !fault.Is(err, fault.NotServed) {
+		t.err = cmp.Or(t.err, err)
+	}
+	return nil
+}
+
+// active reports whether a pod runs or may yet run, or whether a controller may yet start one.
+func active(obj object.Object) bool {
+	switch obj := obj.(type) {
+	case *object.Pod:
+		return !obj.Terminal() && (obj.Bound() || !obj.Deleting())
+	case *object.Job:
+		return !obj.Ended() && !obj.Deleting() && !obj.Spec.Suspend
+	default:
+		return !object.Ended(obj) && !obj.Header().Deleting()
+	}
+}

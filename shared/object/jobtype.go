@@ -1,0 +1,87 @@
+package object
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// JobType is what epilog knows about one kind of job: how it ends, and how its pods are found.
+type JobType struct {
+	// NameLabel is the label that has the job's name on its pods, or on the controllers that make them.
+	// Without one, only owner references and UID labels lead to the job.
+	NameLabel string
+	// Via are the kinds of controller that may stand between the job and its pods.
+	Via []schema.GroupKind
+	// end is nil for a kind that runs until it is deleted.
+	end func(*Other) (End, bool)
+}
+
+var (
+	replicaSetKind  = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
+	statefulSetKind = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
+	jobSetKind      = schema.GroupKind{Group: "jobset.x-k8s.io", Kind: "JobSet"}
+	rayClusterKind  = schema.GroupKind{Group: "ray.io", Kind: "RayCluster"}
+	appWrapperKind  = schema.GroupKind{Group: "workload.codeflare.dev", Kind: "AppWrapper"}
+)
+
+const (
+	jobSetLabel   = "jobset.sigs.k8s.io/jobset-name"
+	kubeflowLabel = "training.kubeflow.org/job-name"
+	// KubeRay puts this label on a RayCluster and a submitter Job, but not on their pods.
+	rayOriginLabel = "ray.io/originated-from-cr-name"
+)
+
+var kubeflowJob = JobType{NameLabel: kubeflowLabel, end: byConditions("Succeeded")}
+
+// jobTypes has the kinds that Kueue integrates with, and the ReplicaSet. Pods and Jobs have Go types of their own, which say how they end.
+var jobTypes = map[schema.GroupKind]JobType{
+	PodKind:                             {},
+	JobKind:                             {},
+	replicaSetKind:                      {},
+	statefulSetKind:                     {},
+	{Group: "apps", Kind: "Deployment"}: {Via: []schema.GroupKind{replicaSetKind}},
+
+	{Group: "leaderworkerset.x-k8s.io", Kind: "LeaderWorkerSet"}: {NameLabel: "leaderworkerset.sigs.k8s.io/name", Via: []schema.GroupKind{statefulSetKind}},
+
+	jobSetKind: {NameLabel: jobSetLabel, Via: []schema.GroupKind{JobKind}, end: byConditions("Completed")},
+	// A TrainJob gives its JobSet its own name.
+	{Group: "trainer.kubeflow.org", Kind: "TrainJob"}: {NameLabel: jobSetLabel, Via: []schema.GroupKind{jobSetKind, JobKind}, end: byConditions("Complete")},
+
+	{Group: "kubeflow.org", Kind: "JAXJob"}:     kubeflowJob,
+	{Group: "kubeflow.org", Kind: "MXJob"}:      kubeflowJob,
+	{Group: "kubeflow.org", Kind: "PaddleJob"}:  kubeflowJob,
+	{Group: "kubeflow.org", Kind: "PyTorchJob"}: kubeflowJob,
+	{Group: "kubeflow.org", Kind: "TFJob"}:      kubeflowJob,
+	{Group: "kubeflow.org", Kind: "XGBoostJob"}: kubeflowJob,
+	{Group: "kubeflow.org", Kind: "MPIJob"}:     {NameLabel: kubeflowLabel, Via: []schema.GroupKind{JobKind}, end: byConditions("Succeeded")},
+
+	rayClusterKind:                        {NameLabel: "ray.io/cluster"},
+	{Group: "ray.io", Kind: "RayJob"}:     {NameLabel: rayOriginLabel, Via: []schema.GroupKind{rayClusterKind, JobKind}, end: rayJobEnd},
+	{Group: "ray.io", Kind: "RayService"}: {NameLabel: rayOriginLabel, Via: []schema.GroupKind{rayClusterKind}},
+
+	{Group: "sparkoperator.k8s.io", Kind: "SparkApplication"}: {NameLabel: "sparkoperator.k8s.io/app-name", end: sparkEnd},
+
+	// An AppWrapper may wrap any kind, so JobTypeOf fills in its Via.
+	appWrapperKind: {NameLabel: "workload.codeflare.dev/appwrapper", end: appWrapperEnd},
+}
+
+var (
+	jobKinds = slices.SortedFunc(maps.Keys(jobTypes), func(a, b schema.GroupKind) int { return strings.Compare(a.String(), b.String()) })
+	// controllerKinds are the kinds that make pods.
+	controllerKinds = slices.DeleteFunc(JobKinds(), func(kind schema.GroupKind) bool { return kind == PodKind })
+)
+
+// JobKinds returns the kinds that have a JobType, in a fixed order.
+func JobKinds() []schema.GroupKind { return slices.Clone(jobKinds) }
+
+// JobTypeOf returns what is known about a kind of job. One that is not known has no label, and may use any controller.
+func JobTypeOf(kind schema.GroupKind) (jobType JobType, known bool) {
+	jobType, known = jobTypes[kind]
+	if !known || kind == appWrapperKind {
+		jobType.Via = controllerKinds
+	}
+	return jobType, known
+}
