@@ -97,9 +97,10 @@ func release(pod *object.Pod, why plan.Why) plan.Change {
 }
 
 // stop marks and releases the pod in one write, and then deletes it. Whoever finds the mark finishes the job.
+// A pod that is already released needs no mark, so a webhook that drops the mark cannot keep it running.
 func stop(pod *object.Pod, why plan.Why) plan.Change {
 	change := plan.Change{Action: plan.Stop, Target: pod, Finalizer: batch.RunnerFinalizer, Why: why}
-	if !stopped(pod) || held(pod) {
+	if held(pod) {
 		change.Edit = &plan.PodEdit{Annotations: map[string]*string{stoppedAnnotation: new("true")}}
 	}
 	return change

@@ -98,6 +98,7 @@ func TestJobsUnderAdmission(t *testing.T) {
 		s.sweep("--apply")
 		for _, pod := range s.livePods() {
 			assert.Empty(s.t, pod.Spec.NodeName)
+			assert.NotEqual(s.t, "lookalike", pod.Name)
 		}
 	})
 	run("a pod that fills its quota is bound", func(s *side) {
@@ -162,6 +163,16 @@ func TestJobsUnderAdmission(t *testing.T) {
 		}
 		s.refresh(s.subject)
 		assert.Subset(s.t, summary(s.subject), []string{"succeeded=1", "uncounted=0", "active=1"})
+	})
+	run("a pod is stopped though its mark is dropped", func(s *side) {
+		s.submit("")
+		s.sweep("--apply")
+		s.pod()
+		s.mutate(mutation{resource: "pods", operation: admissionv1.Update, patch: dropsNotes})
+		s.edit(s.subject, "suspend: true")
+		s.sweep("--apply")
+		s.sweep("--apply")
+		assert.Empty(s.t, s.livePods())
 	})
 	run("a ledger that is dropped allows nothing", func(s *side) {
 		s.mutate(mutation{resource: "jobs/status", operation: admissionv1.Update, patch: dropsNotes})
