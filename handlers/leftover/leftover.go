@@ -86,5 +86,5 @@ func releaseIfJobIsOver(ctx context.Context, v view.View, pod object.Object, p *
 }
 
 func (h leftover) isKueues(finalizer string) bool {
-	return h.kueueGone && strings.HasPrefix(finalizer, object.WorkloadKind.Group+"/")
+	return h.kueueGone && strings.HasPrefix(finalizer, kueuePrefix)
 }

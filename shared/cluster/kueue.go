@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/epilog-k8s/epilog/shared/object"
 )
@@ -64,4 +65,10 @@ func (c *Client) SignOfKueue(ctx context.Context) (string, error) {
 		}
 	}
 	return "", nil
+}
+
+// CRDName returns the name of the CustomResourceDefinition that serves the kind.
+func (c *Client) CRDName(ctx context.Context, kind schema.GroupKind) (string, error) {
+	found, err := c.resource(ctx, kind)
+	return found.GroupResource().String(), err
 }

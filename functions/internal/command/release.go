@@ -2,6 +2,7 @@ package command
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/handlers/leftover"
 	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/report"
@@ -33,6 +35,7 @@ func newRelease(o *options) *cobra.Command {
 		Long: `List the finalizers that Kueue has left on pods, Workloads and, with -A, its
 cluster-scoped objects. With --apply, ask for confirmation and remove them.
 It refuses while Kueue's Deployment, leader or webhooks are still there.
+Afterwards it names the pods that stay gated and the Jobs that stay suspended.
 
 It also removes jobrunner's finalizer from the pods of Jobs that have ended or are gone.`,
 		Example: `  epilog release -A
@@ -51,8 +54,10 @@ func (r *releaseCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	scope := live.Config.Writer.Scope
 	alive := requireNoKueue(ctx, live)
-	live.Config.Handlers = []handler.Handler{leftover.New(live.Config.Writer.Scope, alive == nil)}
+	release := leftover.New(scope, alive == nil)
+	live.Config.Handlers = []handler.Handler{release}
 
 	var listed confirmed
 	preview := live.Config
@@ -63,23 +68,42 @@ func (r *releaseCommand) run(ctx context.Context) error {
 		}
 		fmt.Fprintf(r.Err, "epilog: only jobrunner's finalizers are listed; for Kueue's, %s\n", oneLine(alive))
 	}
-	tally, err := r.sweep(ctx, preview, listed.add)
-	if err != nil || tally.Planned == 0 {
+	// What could not be read fails the command, but does not keep the rest from being freed.
+	tally, failed, err := r.sweep(ctx, preview, listed.add)
+	if err != nil {
 		return err
 	}
-	if !r.Apply {
+	switch {
+	case tally.Planned == 0:
+	case !r.Apply:
 		fmt.Fprintln(r.prose(report.Tally{}), runAgainToApply)
+	default:
+		if err := r.confirm(tally.Planned, live.Client.Host()); err != nil {
+			return err
+		}
+		if err := requireNoKueue(ctx, live); err != nil && alive == nil { // the question may have stood for long
+			return err
+		}
+		live.Config.Writer.Brakes = append(live.Config.Writer.Brakes, &listed)
+		_, failedToApply, err := r.sweep(ctx, live.Config, func(plan.Finding) {})
+		if err != nil {
+			return err
+		}
+		failed = cmp.Or(failedToApply, failed)
+	}
+	if alive != nil {
+		return failed
+	}
+
+	r.adviseOnStranded(ctx, live.Client, scope)
+	if failed == nil {
 		return nil
 	}
-	if err := r.confirm(tally.Planned, live.Client.Host()); err != nil {
-		return err
+	unconverted := r.adviseOnConversion(ctx, live.Client, scope, release.Describe().Sweeps)
+	if unconverted != nil && fault.Is(failed, fault.WebhookDown) {
+		return unconverted // The failure's own words advise bringing Kueue back.
 	}
-	if err := requireNoKueue(ctx, live); err != nil && alive == nil { // the question may have stood for long
-		return err
-	}
-	live.Config.Writer.Brakes = append(live.Config.Writer.Brakes, &listed)
-	_, err = r.sweep(ctx, live.Config, func(plan.Finding) {})
-	return err
+	return failed
 }
 
 func findsAnything(ctx context.Context, preview dispatch.Config) bool {
@@ -100,16 +124,22 @@ func requireNoKueue(ctx context.Context, live settings.Live) error {
 	}
 }
 
-func (r *releaseCommand) sweep(ctx context.Context, config dispatch.Config, also func(plan.Finding)) (report.Tally, error) {
+// sweep returns what failed in the cluster apart from err, after which the command cannot go on.
+func (r *releaseCommand) sweep(ctx context.Context, config dispatch.Config, also func(plan.Finding)) (tally report.Tally, failed, err error) {
 	printer := report.NewPrinter(r.Out, r.format)
 	config.Report = func(f plan.Finding) {
 		printer.Print(f)
 		also(f)
 	}
-	outcome := dispatch.New(config).Sweep(ctx)
-	tally, err := printer.Flush()
-	fmt.Fprintf(r.prose(tally), "In %s: %s.\n", config.Writer.Scope, tally)
-	return tally, verdict(err, outcome)
+	failed = verdict(nil, dispatch.New(config).Sweep(ctx))
+	tally, err = printer.Flush()
+	if failed == nil || tally != (report.Tally{}) {
+		fmt.Fprintf(r.prose(tally), "In %s: %s.\n", config.Writer.Scope, tally)
+	}
+	if err == nil && ctx.Err() != nil {
+		err = cmp.Or(failed, ctx.Err())
+	}
+	return tally, failed, err
 }
 
 func (r *releaseCommand) confirm(finalizers int, server string) error {
