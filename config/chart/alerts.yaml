@@ -50,4 +50,4 @@ groups:
         for: 4h
         labels: {severity: info}
         annotations:
-          summary: epilog has been paused for four hours, or cannot read its brakes.
+          summary: One or more handlers have been paused for four hours, or epilog cannot read its brakes.

@@ -103,7 +103,7 @@ func TestPauseAndResume(t *testing.T) {
 			pause, changes bool
 			left           int
 		}{{false, false, 0}, {true, true, 1}, {true, false, 1}, {false, true, 0}} {
-			changed, err := operator.Set(t.Context(), step.pause)
+			_, changed, err := operator.Set(t.Context(), step.pause)
 			require.NoError(t, err)
 			assert.Equal(t, step.changes, changed)
 			time.Sleep(time.Second)

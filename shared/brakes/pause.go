@@ -2,10 +2,14 @@ package brakes
 
 import (
 	"context"
+	"regexp"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/state"
@@ -20,18 +24,75 @@ const (
 	believedFor = time.Second
 )
 
-// Pause is a writer.Brake that stops all changes between "epilog pause" and "epilog resume".
+// A partial pause is stored under the same key as a whole one. A release that
+// does not know this form therefore stops every handler, and never none.
+var partialPause = regexp.MustCompile(`^(only|except) ([a-z]+(?:,[a-z]+)*)$`)
+
+// Paused says which handlers are paused. In the zero value none is.
+type Paused struct {
+	// All pauses every handler but those in Handlers. Otherwise only those are paused.
+	All      bool
+	Handlers []string
+}
+
+// Stops reports whether the handler is paused. Any pause stops a change that names no handler.
+func (p Paused) Stops(handler string) bool {
+	if handler == "" {
+		return p.All || len(p.Handlers) > 0
+	}
+	return p.All != slices.Contains(p.Handlers, handler)
+}
+
+// with returns the result of pausing or resuming the handlers, or all if none is named.
+func (p Paused) with(pause bool, handlers []string) Paused {
+	named := sets.New(p.Handlers...)
+	switch {
+	case len(handlers) == 0:
+		return Paused{All: pause}
+	case pause == p.All:
+		named.Delete(handlers...)
+	default:
+		named.Insert(handlers...)
+	}
+	return Paused{All: p.All, Handlers: sets.List(named)}
+}
+
+// encode returns the stored form, which is "" if nothing is paused.
+func (p Paused) encode() string {
+	names := strings.Join(p.Handlers, ",")
+	switch {
+	case p.All && names == "":
+		return "true"
+	case p.All:
+		return "except " + names
+	case names != "":
+		return "only " + names
+	default:
+		return ""
+	}
+}
+
+// decodePause takes any value that it does not understand for a pause of everything.
+func decodePause(stored *corev1.ConfigMap) Paused {
+	value, set := stored.Data[pausedKey]
+	if match := partialPause.FindStringSubmatch(value); match != nil {
+		return Paused{All: match[1] == "except", Handlers: strings.Split(match[2], ",")}
+	}
+	return Paused{All: set && on(value)}
+}
+
+// Pause is a writer.Brake that stops changes between "epilog pause" and "epilog resume".
 type Pause struct {
 	Shelf state.Shelf
 
 	mu     sync.Mutex
 	read   time.Time
-	paused bool
+	paused Paused
 	err    error
 }
 
 // Paused reads the brake, at most once a second.
-func (p *Pause) Paused(ctx context.Context) (bool, error) {
+func (p *Pause) Paused(ctx context.Context) (Paused, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if time.Since(p.read) >= believedFor {
@@ -39,26 +100,27 @@ func (p *Pause) Paused(ctx context.Context) (bool, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 		defer cancel()
 		stored, err := p.Shelf.Read(ctx, PauseObject)
-		p.read, p.paused, p.err = time.Now(), err == nil && paused(stored), err
+		p.read, p.err = time.Now(), err
+		if err == nil {
+			p.paused = decodePause(stored)
+		}
 	}
 	return p.paused, p.err
 }
 
-func paused(stored *corev1.ConfigMap) bool {
-	value, set := stored.Data[pausedKey]
-	return set && on(value)
-}
-
-// Set pauses or resumes, and reports whether that changed anything.
-func (p *Pause) Set(ctx context.Context, pause bool) (changed bool, err error) {
+// Set pauses or resumes the handlers, or all if none is named. It returns what is paused now, and whether that is new.
+func (p *Pause) Set(ctx context.Context, pause bool, handlers ...string) (now Paused, changed bool, err error) {
 	err = p.Shelf.Update(ctx, PauseObject, true, func(stored *corev1.ConfigMap) (bool, error) {
-		changed = paused(stored) != pause
-		if delete(stored.Data, pausedKey); pause {
-			stored.Data[pausedKey] = "true"
+		before := decodePause(stored)
+		now = before.with(pause, handlers)
+		changed = now.encode() != before.encode()
+		delete(stored.Data, pausedKey)
+		if value := now.encode(); value != "" {
+			stored.Data[pausedKey] = value
 		}
 		return changed, nil
 	})
-	return changed, err
+	return now, changed, err
 }
 
 // Admit implements writer.Brake.
@@ -66,7 +128,7 @@ func (p *Pause) Admit(ctx context.Context, change plan.Change) *plan.Finding {
 	switch paused, err := p.Paused(ctx); {
 	case err != nil:
 		return new(change.Unknown("whether epilog is paused", err))
-	case paused:
+	case paused.Stops(change.Handler):
 		return new(change.Waiting(plan.Because("Paused", `it is due, but epilog is paused until "epilog resume"`)))
 	default:
 		return nil

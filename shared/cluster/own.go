@@ -7,8 +7,11 @@ import (
 
 	"github.com/go-json-experiment/json"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/installation"
+	"github.com/epilog-k8s/epilog/shared/object"
 )
 
 // The requests in this file are about epilog's own objects, never about users'.
@@ -28,6 +31,22 @@ func (c *Client) PutConfigMap(ctx context.Context, configMap *corev1.ConfigMap) 
 	}
 	_, err := send(ctx, request.AbsPath("/api/v1").Namespace(configMap.Namespace).Resource("configmaps").Param("fieldManager", fieldManager).Body(configMap))
 	return err
+}
+
+// ListOwn lists the objects of a resource that carry epilog's label, in one namespace or in all ("").
+func (c *Client) ListOwn(ctx context.Context, resource schema.GroupVersionResource, namespace string) ([]installation.Object, error) {
+	request := c.rest.Get().AbsPath(apiPath(resource.GroupVersion())).NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource)
+	body, err := send(ctx, request.Param("labelSelector", "app.kubernetes.io/name=epilog"))
+	if err != nil {
+		return nil, err
+	}
+	var list struct {
+		Items []installation.Object `json:"items"`
+	}
+	if err := json.Unmarshal(body, &list, object.JSON); err != nil {
+		return nil, unreadable(object.Unquoted(err))
+	}
+	return list.Items, nil
 }
 
 // PostEvent creates a Kubernetes Event.

@@ -65,7 +65,7 @@ func TestAForgedEventChangesNothing(t *testing.T) {
 	s.create(truth...)
 	before := s.versions(truth...)
 	epilog := s.serve(apply...)
-	s.awaitStartChecks(epilog)
+	s.awaitStartChecks(epilog, 2)
 
 	for _, lie := range []fixture.Builder{
 		expired("running"),
@@ -85,12 +85,12 @@ func TestAForgedEventChangesNothing(t *testing.T) {
 	epilog.Stop()
 
 	assert.Empty(t, epilog.Findings())
-	assert.Empty(t, s.tap.Writes())
+	assert.Empty(t, s.written())
 	assert.Equal(t, before, s.versions(truth...))
 }
 
-// awaitStartChecks waits for the last requests that serve makes unasked: one for its namespace, and one for that of its state.
-func (s *scene) awaitStartChecks(epilog *product.Server) {
+// awaitStartChecks waits for the last requests that serve makes unasked: one for its namespace, and with --apply one for that of its state.
+func (s *scene) awaitStartChecks(epilog *product.Server, checks int) {
 	epilog.Await("it checked its namespaces", func() bool {
 		reads := 0
 		for _, exchange := range s.tap.Exchanges() {
@@ -98,14 +98,14 @@ func (s *scene) awaitStartChecks(epilog *product.Server) {
 				reads++
 			}
 		}
-		return reads >= 2
+		return reads >= checks
 	})
 }
 
 func TestAnIrrelevantEventCostsNoRequest(t *testing.T) {
 	s := newScene(t)
-	epilog := s.serve(apply...)
-	s.awaitStartChecks(epilog)
+	epilog := s.serve(preview...) // With --apply it would also renew its presence now and then.
+	s.awaitStartChecks(epilog, 1)
 	before := s.tap.Exchanges()
 
 	l := newLeftovers()

@@ -61,5 +61,6 @@ func Function(ctx context.Context, args []string, newHandler func(policy.Policy)
 		return err
 	}
 	defer s.Close()
+	s.onDemand = true
 	return s.Serve(ctx, http)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/brakes"
 	"github.com/epilog-k8s/epilog/shared/dispatch"
 	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/installation"
 	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/state"
 )
@@ -62,6 +63,9 @@ type Service struct {
 	Log       *slog.Logger
 	telemetry *telemetry.Telemetry
 	listeners []listener
+	// onDemand is set where the platform starts a process for each event, so that its end says nothing about the installation.
+	onDemand   bool
+	unregister func()
 }
 
 type listener interface {
@@ -71,7 +75,7 @@ type listener interface {
 
 // Start wires a service up. It makes no request, so a function is ready at once.
 func (o *Options) Start(ctx context.Context, live settings.Live, report func(plan.Finding), log *slog.Logger) (_ *Service, err error) {
-	s := &Service{Live: live, Log: log}
+	s := &Service{Live: live, Log: log, onDemand: os.Getenv("K_SERVICE") != ""}
 	names := handler.Names(live.Config.Handlers)
 	s.Config.SweepDeadline, s.Config.Thrifty = o.sweepDeadline, true
 	s.Config.State = &state.Keeper{Shelf: live.Shelf, Scope: live.Config.Writer.Scope, Apply: live.Applies(), Now: live.Config.Writer.Now, Log: log}
@@ -108,7 +112,7 @@ func (o *Options) Start(ctx context.Context, live settings.Live, report func(pla
 			return nil, err
 		}
 		s.Config.Seen, s.listeners = metrics.Seen, append(s.listeners, metrics)
-		if err := s.telemetry.MeasureBrakes(pause, budget); err != nil {
+		if err := s.telemetry.MeasureBrakes(pause, budget, names); err != nil {
 			return nil, err
 		}
 	}
@@ -126,13 +130,25 @@ func (o *Options) Start(ctx context.Context, live settings.Live, report func(pla
 // Dispatcher returns a dispatcher for the service's Config as it now is.
 func (s *Service) Dispatcher() *dispatch.Dispatcher { return dispatch.New(s.Config) }
 
-// Announce logs how the service is set up.
+// Announce lets "epilog pause" find the service, and logs how it is set up.
 func (s *Service) Announce(what string, where slog.Attr) {
+	if s.Applies() && !s.onDemand {
+		s.register()
+	}
 	s.Log.Info(what, where, "scope", s.Config.Writer.Scope.String(),
 		"handlers", strings.Join(handler.Names(s.Config.Handlers), ","), "apply", s.Applies(), "version", settings.Version())
 	if !s.Applies() {
 		s.Log.Info("observing only; --apply makes the changes")
 	}
+}
+
+func (s *Service) register() {
+	var once sync.Once
+	s.unregister = installation.Register(s.Shelf, handler.Names(s.Config.Handlers), s.Client.Now, func(err error) {
+		once.Do(func() {
+			s.Log.Warn(`cannot record that this process runs, so "epilog pause" may need --force`, "namespace", s.Shelf.Namespace, "error", err.Error())
+		})
+	})
 }
 
 // Close sends what is still to be sent.
@@ -143,6 +159,10 @@ func (s *Service) Close() {
 		closing.Go(l.Close)
 	}
 	closing.Wait()
+	// This follows the last write of state, which would otherwise look like another process's.
+	if s.unregister != nil {
+		s.unregister()
+	}
 	if err := s.telemetry.Close(); err != nil {
 		s.Log.Warn("cannot flush telemetry", "error", err.Error())
 	}

@@ -3,6 +3,7 @@ package telemetry
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"go.opentelemetry.io/otel/metric"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // MeasureBrakes registers a gauge for each brake that is not nil. They are read when scraped, so that they tell even when nothing is due.
-func (t *Telemetry) MeasureBrakes(pause *brakes.Pause, budget *brakes.Budget) error {
+func (t *Telemetry) MeasureBrakes(pause *brakes.Pause, budget *brakes.Budget, handlers []string) error {
 	var errs []error
 	gauge := func(name, help string, read func(context.Context) int) {
 		_, err := t.meters.Meter("epilog").Int64ObservableGauge(name, metric.WithDescription(help),
@@ -21,8 +22,9 @@ func (t *Telemetry) MeasureBrakes(pause *brakes.Pause, budget *brakes.Budget) er
 		errs = append(errs, err)
 	}
 	if pause != nil {
-		gauge("epilog.paused", "1 while epilog is paused, or cannot tell whether it is", func(ctx context.Context) int {
-			if paused, err := pause.Paused(ctx); paused || err != nil {
+		gauge("epilog.paused", "1 while a handler of this process is paused, or it cannot tell", func(ctx context.Context) int {
+			paused, err := pause.Paused(ctx)
+			if err != nil || slices.ContainsFunc(handlers, paused.Stops) {
 				return 1
 			}
 			return 0
