@@ -40,7 +40,6 @@ func is(uid types.UID) string            { return key("is", string(uid)) }
 func childOf(uid types.UID) string       { return key("child", string(uid)) }
 func inWorkload(name string) string      { return key("workload", name) }
 func inSlices(first string) string       { return key("slices", first) }
-func namedAfter(name string) string      { return key("name", name) }
 func labelled(label, name string) string { return key(label, name) }
 
 func key(link, value string) string {
@@ -69,19 +68,37 @@ func links(obj object.Object) []string {
 	for _, label := range nameLabels {
 		keys = append(keys, labelled(label, head.Labels[label]))
 	}
-
-	// Frameworks name what they make after the job, as in "train-workers-0". That is all that a controller leaves behind.
-	name := head.Name
-	if controller := head.Controller(); controller != nil {
-		name = controller.Name
+	if active(obj) {
+		keys = append(keys, nameLinks(head)...)
 	}
+	return keys
+}
+
+// nameLinks returns the jobs that an object or its controller may be named after. Frameworks
+// name what they make as in "train-workers-0", and that is all that a controller leaves behind.
+func nameLinks(head *object.Head) []string {
+	name, link := head.Name, unclaimed
+	switch controller := head.Controller(); {
+	case controller != nil:
+		name, link = controller.Name, controlledBy(head.OwnerRef(*controller).Kind)
+	case head.Labels[kueue.ManagedLabel] == "true": // it has a Workload of its own
+		return nil
+	case head.Labels[batch.JobUIDLabel] != "" || head.Labels[batch.OldJobUIDLabel] != "":
+		link = controlledBy(object.JobKind)
+	}
+	keys := []string{key(link, name)}
 	for i, letter := range name {
 		if letter == '-' {
-			keys = append(keys, namedAfter(name[:i]))
+			keys = append(keys, key(link, name[:i]))
 		}
 	}
-	return append(keys, namedAfter(name))
+	return keys
 }
+
+// unclaimed is the link of a name that has no controller to go with it.
+const unclaimed = "name"
+
+func controlledBy(kind schema.GroupKind) string { return "name of " + kind.Kind }
 
 const controlled = "controlled"
 

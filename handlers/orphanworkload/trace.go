@@ -126,29 +126,19 @@ func (t *trace) byName(ctx context.Context, kind schema.GroupKind, j job) []obje
 			found = append(found, obj)
 		}
 	}
-	orphaned := len(t.workload.Owners) == 0
-	if j.kind == object.PodKind || !j.known || len(j.Via) == 0 && !orphaned {
+	if j.kind == object.PodKind || !j.known {
 		return found
 	}
-
-	var candidates []object.Object
-	for _, obj := range t.find(ctx, kind, namedAfter(j.name)) {
-		head := obj.Header()
-		switch controller := head.Controller(); {
-		case !active(obj):
-		case controller != nil && slices.Contains(j.Via, head.OwnerRef(*controller).Kind):
-			candidates = append(candidates, obj)
-		case controller == nil && orphaned && !claimedElsewhere(head, j):
-			t.doubtful = cmp.Or(t.doubtful, obj)
+	// Only an orphaning deletion strips owner references, and it strips the Workload's too.
+	if len(t.workload.Owners) == 0 {
+		if alike := t.find(ctx, kind, key(unclaimed, j.name)); len(alike) > 0 {
+			t.doubtful = cmp.Or(t.doubtful, alike[0])
 		}
 	}
-	return append(found, t.proven(ctx, candidates, j)...)
-}
-
-// claimedElsewhere reports whether an object without a controller has a Workload of its own, or another Job's UID.
-func claimedElsewhere(head *object.Head, j job) bool {
-	hasUID := slices.ContainsFunc(uidLabels, func(label string) bool { return head.Labels[label] != "" })
-	return head.Labels[kueue.ManagedLabel] == "true" || j.kind == object.JobKind && hasUID
+	for _, via := range j.Via {
+		found = append(found, t.proven(ctx, t.find(ctx, kind, key(controlledBy(via), j.name)), j)...)
+	}
+	return found
 }
 
 // proven returns the candidates whose controllers lead to the job, and records those that cannot be traced.
@@ -160,7 +150,7 @@ func (t *trace) proven(ctx context.Context, candidates []object.Object, j job) [
 		if origin == thisJob {
 			found = append(found, obj)
 		}
-		if origin == untraceable {
+		if origin == untraceable || obj.Header().Controller() == nil { // such a candidate is a pod that its Job has let go
 			t.doubtful = cmp.Or(t.doubtful, obj)
 		}
 	}

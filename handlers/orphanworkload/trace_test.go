@@ -100,6 +100,7 @@ func TestPodsAreTracedThroughTheirControllers(t *testing.T) {
 		{"the Job and its pod have ended", objects{of(set), child().ControlledBy(set).Complete(), podOf(child()).Succeeded()}, "returned"},
 		{"the Job is gone, and the pod has the label", objects{of(set), podOf(child()).Label(jobSetLabel, "train").Deleting()}, running},
 		{"the Job is gone, and only its name is left", objects{of(set), podOf(child())}, unknown},
+		{"the Job has let go of its pod", objects{of(set), fixture.PlainPod("train-workers-0-x").Label(batch.JobUIDLabel, "gone")}, unknown},
 		{"a Job of a similar name stands alone", objects{of(set), child(), podOf(child())}, "returned"},
 		{"or is another JobSet's", objects{of(set), child().ControlledBy(jobSet("train-workers")), podOf(child())}, "returned"},
 		{"a namesake's pods have the same label", objects{of(set), later,
@@ -161,6 +162,9 @@ func bytesToDecide(t *testing.T, n int) uint64 {
 	var orphans []object.Ref
 	for i := range n {
 		w := fixture.Object(orphaned([]string{"Job", "JobSet"}[i%2], fmt.Sprint("lost-", i)))
+		if i%4 == 0 { // many Jobs of one name, with which every running Job's name begins
+			w = fixture.Object(fixture.Workload(fmt.Sprintf("job-live-%05x", i)).Label(kueue.JobUIDLabel, fmt.Sprint("lost-", i)))
+		}
 		job := fixture.Job(fmt.Sprint("live-", i))
 		saved.Put(w)
 		saved.Put(fixture.Object(job))

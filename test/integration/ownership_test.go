@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"fmt"
+	"path"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -87,4 +89,26 @@ func TestDeletionsCompleteWithoutKueue(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOrphansShareAListingOfPods(t *testing.T) {
+	const orphans = 40
+	s := newScene(t)
+	for i := range orphans {
+		name := fmt.Sprint("j", i)
+		s.create(admitted(name, fixture.Job(name)), fixture.PlainPod(name))
+	}
+
+	epilog := s.sweep("--min-age", "0s", "--handlers", "orphanworkload")
+
+	require.Len(t, epilog.Findings(), 2*orphans)
+	listings := 0
+	for _, exchange := range s.tap.Exchanges() {
+		if path.Base(exchange.URL.Path) == "pods" {
+			listings++
+		}
+	}
+	// One is to decide and one to confirm. A slow machine may outlast a listing, which is then made again.
+	assert.GreaterOrEqual(t, listings, 2)
+	assert.Less(t, listings, orphans/4)
 }
