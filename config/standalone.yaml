@@ -85,15 +85,15 @@ rules:
   - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list"]}
   - {"apiGroups":["batch"],"resources":["jobs"],"verbs":["get","list"]}
   - {"apiGroups":["kueue.x-k8s.io"],"resources":["workloads"],"verbs":["get","list"]}
-  - {"apiGroups":["apps"],"resources":["deployments","statefulsets"],"verbs":["get"]}
-  - {"apiGroups":["batch"],"resources":["jobs"],"verbs":["get"]}
-  - {"apiGroups":["jobset.x-k8s.io"],"resources":["jobsets"],"verbs":["get"]}
-  - {"apiGroups":["kubeflow.org"],"resources":["jaxjobs","mpijobs","mxjobs","paddlejobs","pytorchjobs","tfjobs","xgboostjobs"],"verbs":["get"]}
-  - {"apiGroups":["leaderworkerset.x-k8s.io"],"resources":["leaderworkersets"],"verbs":["get"]}
-  - {"apiGroups":["ray.io"],"resources":["rayclusters","rayjobs","rayservices"],"verbs":["get"]}
-  - {"apiGroups":["sparkoperator.k8s.io"],"resources":["sparkapplications"],"verbs":["get"]}
-  - {"apiGroups":["trainer.kubeflow.org"],"resources":["trainjobs"],"verbs":["get"]}
-  - {"apiGroups":["workload.codeflare.dev"],"resources":["appwrappers"],"verbs":["get"]}
+  - {"apiGroups":["apps"],"resources":["deployments","replicasets","statefulsets"],"verbs":["get","list"]}
+  - {"apiGroups":["batch"],"resources":["cronjobs","jobs"],"verbs":["get","list"]}
+  - {"apiGroups":["jobset.x-k8s.io"],"resources":["jobsets"],"verbs":["get","list"]}
+  - {"apiGroups":["kubeflow.org"],"resources":["jaxjobs","mpijobs","mxjobs","paddlejobs","pytorchjobs","tfjobs","xgboostjobs"],"verbs":["get","list"]}
+  - {"apiGroups":["leaderworkerset.x-k8s.io"],"resources":["leaderworkersets"],"verbs":["get","list"]}
+  - {"apiGroups":["ray.io"],"resources":["rayclusters","raycronjobs","rayjobs","rayservices"],"verbs":["get","list"]}
+  - {"apiGroups":["sparkoperator.k8s.io"],"resources":["scheduledsparkapplications","sparkapplications"],"verbs":["get","list"]}
+  - {"apiGroups":["trainer.kubeflow.org"],"resources":["trainjobs"],"verbs":["get","list"]}
+  - {"apiGroups":["workload.codeflare.dev"],"resources":["appwrappers"],"verbs":["get","list"]}
   - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
   - {"apiGroups":["kueue.x-k8s.io"],"resources":["admissionchecks"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list"]}

@@ -5,7 +5,7 @@
 #   read             rules that it always gets, in each namespace that it works in
 #   write            rules that it gets there only with apply
 #   readCluster      rules for cluster-scoped kinds
-#   readsOwners      whether it may get the kinds in owners.yaml
+#   readsOwners      whether it may get and list the kinds in owners.yaml, whose holds cover what they own
 #   listsNamespaces  whether it may list Namespaces, when it works in all
 #   archives         whether it writes to storage.archive
 #   optional         whether it is installed only when the value "handlers" names it
@@ -17,6 +17,7 @@ podfinalizer:
   read:
     - {apiGroups: [""], resources: [pods], verbs: [get, list]}
     - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list]}
+  readsOwners: true
   write:
     - {apiGroups: [""], resources: [pods], verbs: [patch]}
     - {apiGroups: [""], resources: [events], verbs: [create]}
@@ -26,6 +27,7 @@ slicereplacer:
     workloads: [add, update]
   read:
     - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list]}
+  readsOwners: true
   write:
     - {apiGroups: [kueue.x-k8s.io], resources: [workloads/status], verbs: [patch]}
     - {apiGroups: [""], resources: [events], verbs: [create]}
@@ -63,6 +65,8 @@ orphanpod:
   read:
     - {apiGroups: [""], resources: [pods], verbs: [get, list]}
     - {apiGroups: [batch], resources: [jobs], verbs: [get, list]}
+    - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list]}
+  readsOwners: true
   write:
     - {apiGroups: [""], resources: [pods], verbs: [patch]}
     - {apiGroups: [""], resources: [events], verbs: [create]}

@@ -136,7 +136,7 @@ func TestKueuesWordNeedsNoFurtherRead(t *testing.T) {
 	for _, r := range cluster.Requests() {
 		verbs = append(verbs, r.Verb)
 	}
-	assert.Equal(t, []fake.Verb{fake.List, fake.Patch, fake.Delete}, verbs)
+	assert.Equal(t, []fake.Verb{fake.List, fake.Get, fake.Patch, fake.Delete}, verbs, "the one read is for a hold on the job")
 }
 
 func TestWhatCannotBeReadKeepsTheWorkload(t *testing.T) {

@@ -12,11 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/epilog-k8s/epilog/handlers/podfinalizer"
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
 	"github.com/epilog-k8s/epilog/shared/brakes"
 	"github.com/epilog-k8s/epilog/shared/dispatch"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/policy"
 	"github.com/epilog-k8s/epilog/shared/writer"
 	"github.com/epilog-k8s/epilog/test/fake"
@@ -52,6 +54,8 @@ func sweep(t *testing.T, cluster *fake.Cluster, with ...writer.Brake) (left int,
 
 func TestHolds(t *testing.T) {
 	namespace := func() *fixture.OtherBuilder { return fixture.Other("v1", "Namespace", fixture.Namespace).In("") }
+	job := func() *fixture.JobBuilder { return fixture.Job("j") }
+	cronJob := fixture.Other("batch/v1", "CronJob", "nightly").Annotate(brakes.HoldKey, "true")
 	for _, tc := range []struct {
 		name  string
 		given []fixture.Builder
@@ -60,6 +64,10 @@ func TestHolds(t *testing.T) {
 		{"an annotation", []fixture.Builder{due("w").Annotate(brakes.HoldKey, "true")}, "waiting w: Held"},
 		{"a label, however it is spelt", []fixture.Builder{due("w").Label(brakes.HoldKey, "Yes")}, "waiting w: Held"},
 		{"the namespace's, which an object cannot lift", []fixture.Builder{due("w").Label(brakes.HoldKey, "false"), namespace().Label(brakes.HoldKey, "true")}, "waiting w: Held"},
+		{"its job's", []fixture.Builder{due("w").For(job()), job().Label(brakes.HoldKey, "true")}, "waiting w: Held"},
+		{"that of its job's owner", []fixture.Builder{due("w").For(job()), job().ControlledBy(cronJob), cronJob}, "waiting w: Held"},
+		{"that of its job's namesake", []fixture.Builder{due("w").For(job()), job().WithUID("new").Label(brakes.HoldKey, "true")}, "release w: AlreadyDeleted"},
+		{"none in a cycle of owners", []fixture.Builder{due("w").For(job()), job().ControlledBy(job())}, "release w: AlreadyDeleted"},
 		{"false", []fixture.Builder{due("w").Label(brakes.HoldKey, "False"), namespace()}, "release w: AlreadyDeleted"},
 	} {
 		t.Run(tc.name, func(t *testing.T) { assert.Equal(t, []string{tc.want}, fake.New(tc.given...).Settle(t, collector)) })
@@ -141,5 +149,43 @@ func TestABudgetHoldsAcrossReplicasForAnHour(t *testing.T) {
 		now = fixture.Now.Add(later.after)
 		left, _ := sweep(t, backlog(1), budget())
 		assert.Equal(t, later.left, left)
+	}
+}
+
+func TestAHoldOnAWorkloadCoversItsPods(t *testing.T) {
+	single := fixture.Pod("p").Failed().Deleting()
+	member := func(name string) *fixture.PodBuilder { return fixture.Pod(name).Group("g", 2).Succeeded() }
+	group := func() *fixture.WorkloadBuilder {
+		return fixture.GroupWorkload("g", 2).OwnedBy(member("p"), member("q")).Finished("Succeeded")
+	}
+	set := fixture.Other("apps/v1", "StatefulSet", "s").Label(brakes.HoldKey, "true")
+	for _, tc := range []struct {
+		name  string
+		given []fixture.Builder
+		want  []string
+	}{
+		{"a single pod's", []fixture.Builder{single, fixture.Workload("w").For(single).Label(brakes.HoldKey, "true")}, []string{"waiting p: Held"}},
+		{"a group's", []fixture.Builder{member("p"), group().Label(brakes.HoldKey, "true")}, []string{"waiting p: Held"}},
+		{"through its owner", []fixture.Builder{member("p"), group().OwnedBy(set), set}, []string{"waiting p: Held"}},
+		{"but not another member's", []fixture.Builder{member("p").Label(brakes.HoldKey, "true"), member("q"), group()}, []string{"release q: GroupFinished", "waiting p: Held"}},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			assert.Equal(t, tc.want, fake.New(tc.given...).Settle(t, podfinalizer.New(policy.Policy{})))
+		})
+	}
+}
+
+func TestASharedBudgetKeepsAReserve(t *testing.T) {
+	budget := &brakes.Budget{Shelf: new(fake.ConfigMaps).Shelf(), PerHour: 40, Shared: true, Now: time.Now}
+	for _, step := range []struct {
+		namespace string
+		action    plan.Action
+		granted   int
+	}{{"a", plan.Delete, 32}, {"b", plan.Delete, 0}, {"a", plan.Release, 4}, {"b", plan.Finish, 2}, {"c", plan.Finish, 1}, {"d", plan.Finish, 1}, {"e", plan.Finish, 0}} {
+		granted, change := 0, plan.Change{Action: step.action, Target: fixture.Object(due("w").In(step.namespace))}
+		for budget.Admit(t.Context(), change) == nil {
+			granted++
+		}
+		assert.Equal(t, step.granted, granted, "%s in %s", step.action, step.namespace)
 	}
 }

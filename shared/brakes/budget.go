@@ -29,10 +29,13 @@ type Budget struct {
 	Shelf   state.Shelf
 	PerHour int
 	Now     func() time.Time
+	// Shared says that several namespaces draw on the budget, so that a reserve is kept.
+	Shared bool
 
 	mu sync.Mutex
-	// spentAt is when the budget was last found empty. For a moment that spares asking again.
-	spentAt time.Time
+	// last is the ledger as it was when a change was refused, at refusedAt. For a moment that spares asking again.
+	last      ledger
+	refusedAt time.Time
 }
 
 type ledger struct {
@@ -43,23 +46,60 @@ type ledger struct {
 type minute struct {
 	Start   time.Time `json:"start"`
 	Changes int       `json:"changes"`
+	// Reserve is how many of them each namespace took from the reserve.
+	Reserve map[string]int `json:"reserve,omitempty"`
 }
 
-// read drops the minutes that ended an hour ago. Unlike a sweep's state, a ledger that is damaged is not replaced.
-func (b *Budget) read(stored *corev1.ConfigMap) (l ledger, left int, err error) {
-	l.Format = ledgerFormat
-	if text := stored.Data[ledgerKey]; text != "" && (json.Unmarshal([]byte(text), &l) != nil || l.Format != ledgerFormat) {
-		return l, 0, fault.New(fault.Invalid, "ConfigMap %s is damaged or of a later format; remove its data to start afresh", BudgetObject)
+// reserve is the end of a shared budget, which is kept for returning quota and releasing pods.
+func (b *Budget) reserve() int {
+	if !b.Shared {
+		return 0
 	}
-	l.Minutes = slices.DeleteFunc(l.Minutes, func(m minute) bool { return b.Now().Sub(m.Start) >= time.Hour+time.Minute || m.Changes <= 0 })
-	left = b.PerHour
+	return b.PerHour / 5
+}
+
+func (b *Budget) left(l ledger) int {
+	left := b.PerHour
 	for _, m := range l.Minutes {
 		left -= m.Changes
 	}
-	return l, max(left, 0), nil
+	return max(left, 0)
 }
 
-// Left returns how many more changes may be made now.
+// refusal returns why the ledger has no room for the change, or nil. A
+// namespace takes no more of the reserve than it leaves, so none can starve the others.
+func (b *Budget) refusal(l ledger, change plan.Change) *plan.Finding {
+	left, taken := b.left(l), 0
+	for _, m := range l.Minutes {
+		taken += m.Reserve[change.Target.Header().Namespace]
+	}
+	var why plan.Why
+	switch {
+	case left == 0:
+		why = plan.Because("BudgetSpent", "it is due, but %d changes have been made in the last hour", b.PerHour)
+	case left > b.reserve():
+		return nil
+	case change.Action == plan.Delete:
+		why = plan.Because("BudgetSpent", "it is due, but the last %d of the hour's %d changes are kept for returning quota and releasing pods", left, b.PerHour)
+	case taken >= left:
+		why = plan.Because("BudgetSpent", "it is due, but the last %d of the hour's %d changes are kept for other namespaces", left, b.PerHour)
+	default:
+		return nil
+	}
+	return new(change.Waiting(why))
+}
+
+// read drops the minutes that ended an hour ago. Unlike a sweep's state, a ledger that is damaged is not replaced.
+func (b *Budget) read(stored *corev1.ConfigMap) (l ledger, err error) {
+	l.Format = ledgerFormat
+	if text := stored.Data[ledgerKey]; text != "" && (json.Unmarshal([]byte(text), &l) != nil || l.Format != ledgerFormat) {
+		return l, fault.New(fault.Invalid, "ConfigMap %s is damaged or of a later format; remove its data to start afresh", BudgetObject)
+	}
+	l.Minutes = slices.DeleteFunc(l.Minutes, func(m minute) bool { return b.Now().Sub(m.Start) >= time.Hour+time.Minute || m.Changes <= 0 })
+	return l, nil
+}
+
+// Left returns how many more changes may be made now, not counting the reserve.
 func (b *Budget) Left(ctx context.Context) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -67,8 +107,11 @@ func (b *Budget) Left(ctx context.Context) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	_, left, err := b.read(stored)
-	return left, err
+	l, err := b.read(stored)
+	if err != nil {
+		return 0, err
+	}
+	return max(b.left(l)-b.reserve(), 0), nil
 }
 
 // Admit implements writer.Brake.
@@ -78,24 +121,33 @@ func (b *Budget) Admit(ctx context.Context, change plan.Change) *plan.Finding {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if time.Since(b.spentAt) >= believedFor {
-		taken, err := b.update(ctx, func(l *ledger, left int) bool {
-			now := b.Now().UTC().Truncate(time.Minute)
-			if n := len(l.Minutes); n == 0 || l.Minutes[n-1].Start.Before(now) {
-				l.Minutes = append(l.Minutes, minute{Start: now})
-			}
-			l.Minutes[len(l.Minutes)-1].Changes++
-			return left > 0
-		})
-		switch {
-		case err != nil:
-			return new(change.Unknown("or write the budget", err))
-		case taken:
-			return nil
-		}
-		b.spentAt = time.Now()
+	if refused := b.refusal(b.last, change); refused != nil && time.Since(b.refusedAt) < believedFor {
+		return refused
 	}
-	return new(change.Waiting(plan.Because("BudgetSpent", "it is due, but %d changes have been made in the last hour", b.PerHour)))
+	var refused *plan.Finding
+	err := b.update(ctx, func(l *ledger) bool {
+		if refused = b.refusal(*l, change); refused != nil {
+			b.last, b.refusedAt = *l, time.Now()
+			return false
+		}
+		now := b.Now().UTC().Truncate(time.Minute)
+		if n := len(l.Minutes); n == 0 || l.Minutes[n-1].Start.Before(now) {
+			l.Minutes = append(l.Minutes, minute{Start: now})
+		}
+		current := &l.Minutes[len(l.Minutes)-1]
+		if b.left(*l) <= b.reserve() {
+			if current.Reserve == nil {
+				current.Reserve = map[string]int{}
+			}
+			current.Reserve[change.Target.Header().Namespace]++
+		}
+		current.Changes++
+		return true
+	})
+	if err != nil {
+		return new(change.Unknown("or write the budget", err))
+	}
+	return refused
 }
 
 // Refund implements writer.Brake. If it fails, the budget is merely smaller for an hour.
@@ -105,26 +157,30 @@ func (b *Budget) Refund(ctx context.Context, change plan.Change) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.spentAt = time.Time{}
-	_, _ = b.update(ctx, func(l *ledger, _ int) bool {
-		if len(l.Minutes) > 0 {
-			l.Minutes[len(l.Minutes)-1].Changes--
+	b.refusedAt = time.Time{}
+	_ = b.update(ctx, func(l *ledger) bool {
+		if len(l.Minutes) == 0 {
+			return false
 		}
-		return len(l.Minutes) > 0
+		current := &l.Minutes[len(l.Minutes)-1]
+		current.Changes--
+		if namespace := change.Target.Header().Namespace; current.Reserve[namespace] > 0 {
+			current.Reserve[namespace]--
+		}
+		return true
 	})
 }
 
-func (b *Budget) update(ctx context.Context, change func(l *ledger, left int) (keep bool)) (kept bool, err error) {
+func (b *Budget) update(ctx context.Context, change func(*ledger) (keep bool)) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
-	err = b.Shelf.Update(ctx, BudgetObject, true, func(stored *corev1.ConfigMap) (bool, error) {
-		l, left, err := b.read(stored)
-		if kept = err == nil && change(&l, left); !kept {
+	return b.Shelf.Update(ctx, BudgetObject, true, func(stored *corev1.ConfigMap) (bool, error) {
+		l, err := b.read(stored)
+		if err != nil || !change(&l) {
 			return false, err
 		}
 		text, err := json.Marshal(l)
 		stored.Data[ledgerKey] = string(text)
 		return true, err
 	})
-	return kept, err
 }

@@ -108,6 +108,10 @@ func (c *Client) remember(kind schema.GroupKind, entry discovered) {
 
 // noting passes an error on, and drops what discovery said if the error contradicts it.
 func (c *Client) noting(kind schema.GroupKind, err error) error {
+	// An owner's API may be a tenant's own, whose trouble must not make the others wait.
+	if _, core := builtIn[kind]; !core && kind != object.WorkloadKind && fault.Is(err, fault.Throttled) && fault.Of(err).OneKind {
+		return fault.New(fault.ServerError, "the API server is not ready to serve %s (429)", kind)
+	}
 	if !fault.Is(err, fault.NotServed) {
 		return err
 	}

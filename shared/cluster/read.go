@@ -31,10 +31,14 @@ func (c *Client) Get(ctx context.Context, ref object.Ref) (object.Object, error)
 		return nil, err
 	}
 	obj, err := object.Decode(ref.Kind, body)
-	if err != nil {
+	switch {
+	case err == nil:
+		return obj, nil
+	case jsontext.Value(body).IsValid(object.JSON):
+		return nil, view.Malformed(ref, err)
+	default:
 		return nil, unreadable(err)
 	}
-	return obj, nil
 }
 
 // GetWhole reads an object as JSON, secrets and all.
@@ -49,32 +53,60 @@ func (c *Client) GetWhole(ctx context.Context, ref object.Ref) ([]byte, error) {
 
 // List implements view.Source.
 func (c *Client) List(ctx context.Context, kind schema.GroupKind, namespace, token string) (view.Page, error) {
-	page, err := c.page(ctx, kind, namespace, "", token)
+	page, err := c.page(ctx, listing{kind: kind, namespace: namespace}, token)
 	// The server answers an expired token with one that goes on from the same
 	// place at the current revision. A sweep needs no single point in time.
 	if expired, ok := errors.AsType[*apierrors.StatusError](err); ok && expired.ErrStatus.Continue != "" {
-		page, err = c.page(ctx, kind, namespace, "", expired.ErrStatus.Continue)
+		page, err = c.page(ctx, listing{kind: kind, namespace: namespace}, expired.ErrStatus.Continue)
 	}
 	return page, c.noting(kind, fault.FromAPI(err))
 }
 
+// listing is what to list.
+type listing struct {
+	kind                schema.GroupKind
+	namespace, selector string
+	metadataOnly        bool
+}
+
 // page never sets resourceVersion, which would allow a stale answer. Its errors are not yet classified.
-func (c *Client) page(ctx context.Context, kind schema.GroupKind, namespace, selector, token string) (view.Page, error) {
-	request, err := c.collection(ctx, http.MethodGet, kind, namespace)
+func (c *Client) page(ctx context.Context, l listing, token string) (view.Page, error) {
+	request, err := c.collection(ctx, http.MethodGet, l.kind, l.namespace)
 	if err != nil {
 		return view.Page{}, err
 	}
 	request.Param("limit", strconv.Itoa(pageSize))
-	if selector != "" {
-		request.Param("labelSelector", selector)
+	if l.selector != "" {
+		request.Param("labelSelector", l.selector)
 	}
 	if token != "" {
 		request.Param("continue", token)
 	}
-	if kind == object.PodKind {
+	switch {
+	case l.metadataOnly:
+		return metadataPage(ctx, l.kind, request)
+	case l.kind == object.PodKind:
 		return podPage(ctx, request)
+	default:
+		return jsonPage(ctx, l.kind, request)
 	}
-	return jsonPage(ctx, kind, request)
+}
+
+// metadataPage costs the API server a third of what whole objects do.
+func metadataPage(ctx context.Context, kind schema.GroupKind, request *rest.Request) (view.Page, error) {
+	var list metav1.PartialObjectMetadataList
+	result := do(ctx, request.SetHeader("Accept", acceptProtobufMetadataList))
+	if err := result.Error(); err != nil {
+		return view.Page{}, err
+	}
+	if err := result.Into(&list); err != nil {
+		return view.Page{}, unreadable(errors.New("it is not a list of metadata"))
+	}
+	page := view.Page{Objects: make([]object.Object, len(list.Items)), Next: list.Continue}
+	for i := range list.Items {
+		page.Objects[i] = object.FromMetadata(kind, &list.Items[i].ObjectMeta)
+	}
+	return page, nil
 }
 
 // podPage uses protobuf, which costs the API server a fraction of what JSON does.
@@ -110,7 +142,7 @@ func jsonPage(ctx context.Context, kind schema.GroupKind, request *rest.Request)
 		Items    []object.Object `json:"items"`
 	}
 	item := json.UnmarshalFromFunc(func(in *jsontext.Decoder, obj *object.Object) (err error) {
-		*obj, err = object.DecodeNext(kind, in)
+		*obj, err = object.DecodeItem(kind, in)
 		return err
 	})
 	page := &download{Reader: body}

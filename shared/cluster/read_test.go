@@ -26,6 +26,7 @@ func TestGet(t *testing.T) {
 		{name: "a bare 404 proves nothing", wantCause: fault.NotServed},
 		{name: "forbidden", answers: []answer{failure(http.StatusForbidden)}, wantCause: fault.Forbidden},
 		{name: "throttled", answers: []answer{failure(http.StatusTooManyRequests)}, wantCause: fault.Throttled},
+		{name: "a field that makes no sense", answers: []answer{ok(`{"spec":{"podSets":7}}`)}, wantCause: fault.Invalid},
 		{name: "not an object", answers: []answer{ok("<html>")}, wantCause: fault.ServerError},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -100,5 +101,37 @@ func TestList(t *testing.T) {
 				assert.Equal(t, "after", got.Next)
 			})
 		}
+	}
+}
+
+func TestAMalformedItemCostsNoOther(t *testing.T) {
+	s := newServer(t)
+	s.on(workloadsPath, ok(`{"items":[
+		{"metadata":{"name":"a"},"status":{"conditions":[{"lastTransitionTime":"yesterday"},{}],"admission":{}}},
+		{"metadata":{"name":"b"},"status":{"conditions":[{"lastTransitionTime":"2026-01-01T00:00:00,5Z"}]}}]}`))
+
+	page, err := s.client.List(t.Context(), object.WorkloadKind, fixture.Namespace, "")
+
+	require.NoError(t, err)
+	require.Len(t, page.Objects, 2)
+	assert.ErrorContains(t, page.Objects[0].Header().Malformed, "lastTransitionTime")
+	assert.NoError(t, page.Objects[1].Header().Malformed)
+}
+
+func TestOnlyFlowControlThrottlesAnOwnersKind(t *testing.T) {
+	jobSets := object.KindOf("jobset.x-k8s.io/v1alpha2", "JobSet")
+	for _, tc := range []struct {
+		name    string
+		kind    schema.GroupKind
+		oneKind bool
+		want    fault.Cause
+	}{
+		{"flow control", jobSets, false, fault.Throttled},
+		{"an owner's storage", jobSets, true, fault.ServerError},
+		{"the storage that all tenants need", object.WorkloadKind, true, fault.Throttled},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			assert.Equal(t, tc.want, fault.CauseOf(new(Client).noting(tc.kind, &fault.Error{Cause: fault.Throttled, OneKind: tc.oneKind})))
+		})
 	}
 }

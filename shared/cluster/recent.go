@@ -16,14 +16,17 @@ type recent[K comparable, V any] struct {
 }
 
 // lifetime is how long a read is shared. After a failure that may pass, the next to ask usually tries again.
-type lifetime struct{ answer, failure time.Duration }
+type lifetime[V any] struct {
+	answer  func(V) time.Duration
+	failure time.Duration
+}
 
 type recentRead[V any] struct {
 	result  func() (V, error)
 	expires time.Time // zero while it is under way
 }
 
-func (s *recent[K, V]) get(key K, now func() time.Time, keep lifetime, read func() (V, error)) (V, error) {
+func (s *recent[K, V]) get(key K, now func() time.Time, keep lifetime[V], read func() (V, error)) (V, error) {
 	s.mu.Lock()
 	at := now()
 	expired := func(_ K, r *recentRead[V]) bool { return !r.expires.IsZero() && at.After(r.expires) }
@@ -38,7 +41,7 @@ func (s *recent[K, V]) get(key K, now func() time.Time, keep lifetime, read func
 			value, err := read()
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if r.expires = now().Add(keep.answer); fault.CauseOf(err).Transient() {
+			if r.expires = now().Add(keep.answer(value)); fault.CauseOf(err).Transient() {
 				r.expires = at.Add(keep.failure)
 			}
 			return value, err

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"sync"
 	"testing"
@@ -162,4 +163,17 @@ func TestASharedListingOutlivesWhoeverAskedFirst(t *testing.T) {
 		return listed{}
 	})
 	finders.Wait()
+}
+
+func TestManyOwnersShareOneListing(t *testing.T) {
+	s := newServer(t)
+	s.on(workloadsPath, ok(`{"items":[]}`))
+	v := s.client.View()
+
+	for i := range 100 {
+		_, err := v.Find(t.Context(), kueue.WorkloadsByOwner, fixture.Namespace, fmt.Sprint("uid-", i))
+		require.NoError(t, err)
+	}
+
+	assert.Len(t, s.to(workloadsPath), widenAfter+2, "one for each of the first, one for Workloads without the label, and one for all")
 }

@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"net/http"
+	"slices"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
@@ -15,7 +17,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
-// fieldManager must not be Kueue's: applying one condition under its name would erase the admission.
+// fieldManager is not Kueue's, so a condition that epilog sets survives Kueue's applies.
 const fieldManager = "epilog"
 
 // pin makes the API server refuse a write unless the object is exactly as it was read.
@@ -63,51 +65,71 @@ func (c *Client) removeFinalizer(ctx context.Context, head *object.Head, finaliz
 		return nil, err
 	}
 	patched, err := revised(head, body)
-	if err == nil {
-		patched.Finalizers = patch.Metadata.Finalizers
+	if err == nil && patched.Holds(finalizer) {
+		err = fault.New(fault.Denied, "the API server accepted the patch and %s is still there; a mutating webhook or policy puts it back", finalizer)
 	}
 	return patched, err
 }
 
-// revised returns the header under the resourceVersion in the API server's answer.
+// revised returns the header with the resourceVersion and finalizers in the API server's answer.
 func revised(head *object.Head, body []byte) (*object.Head, error) {
-	var answer struct {
-		Metadata pin `json:"metadata"`
-	}
+	var answer object.Head
 	if err := json.Unmarshal(body, &answer, object.JSON); err != nil {
-		return nil, unreadable(err)
+		return nil, unreadable(object.Unquoted(err))
 	}
 	next := *head
-	next.ResourceVersion = answer.Metadata.ResourceVersion
+	next.ResourceVersion, next.Finalizers = answer.ResourceVersion, answer.Finalizers
 	return &next, nil
 }
 
-// SetCondition sets one status condition and leaves the rest of the status to its owners.
-// Held by a manager of its own, the condition survives Kueue's applies.
-func (c *Client) SetCondition(ctx context.Context, head *object.Head, condition metav1.Condition) (*object.Head, error) {
-	var apply struct {
-		metav1.TypeMeta
-		Metadata struct {
-			pin
-			Name      string `json:"name"`
-			Namespace string `json:"namespace"`
-		} `json:"metadata"`
-		Status struct {
-			Conditions []metav1.Condition `json:"conditions"`
-		} `json:"status"`
-	}
-	apply.APIVersion, apply.Kind = head.APIVersion, head.Kind
-	apply.Metadata.pin, apply.Metadata.Name, apply.Metadata.Namespace = pinOf(head), head.Name, head.Namespace
-	apply.Status.Conditions = []metav1.Condition{condition}
+// operation is one step of a JSON patch.
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
 
-	body, err := c.write(ctx, http.MethodPatch, head, &apply, func(r *rest.Request) {
-		r.SubResource("status").SetHeader("Content-Type", string(types.ApplyYAMLPatchType)).
-			Param("fieldManager", fieldManager).Param("force", "true")
+// SetCondition sets one status condition and leaves the rest of the status to its owners. It
+// is no server-side apply, which converts to every version in managedFields and so needs Kueue to be up.
+func (c *Client) SetCondition(ctx context.Context, w *object.Workload, condition metav1.Condition) (*object.Head, error) {
+	patchType, patch := conditionPatch(w, condition)
+	body, err := c.write(ctx, http.MethodPatch, &w.Head, patch, func(r *rest.Request) {
+		r.SubResource("status").SetHeader("Content-Type", string(patchType)).SetHeader("Accept", runtime.ContentTypeJSON).
+			Param("fieldManager", fieldManager).Param("fieldValidation", "Ignore")
 	})
 	if err != nil {
 		return nil, err
 	}
-	return revised(head, body)
+	var answer object.Workload
+	if err := json.Unmarshal(body, &answer, object.JSON); err != nil {
+		return nil, unreadable(object.Unquoted(err))
+	}
+	next := w.Head
+	next.ResourceVersion = answer.ResourceVersion
+	if !answer.Status.Conditions.Is(condition.Type) {
+		return &next, fault.New(fault.Denied, "the API server accepted the patch and %s is not set; a mutating webhook or policy takes it out", condition.Type)
+	}
+	return &next, nil
+}
+
+// conditionPatch touches no other condition, because their messages were not kept when they were read.
+func conditionPatch(w *object.Workload, condition metav1.Condition) (types.PatchType, any) {
+	if len(w.Status.Conditions) == 0 {
+		var merge struct {
+			Metadata pin `json:"metadata"`
+			Status   struct {
+				Conditions []metav1.Condition `json:"conditions"`
+			} `json:"status"`
+		}
+		merge.Metadata, merge.Status.Conditions = pinOf(&w.Head), []metav1.Condition{condition}
+		return types.MergePatchType, &merge
+	}
+	set := operation{"add", "/status/conditions/-", condition}
+	if i := slices.IndexFunc(w.Status.Conditions, func(c object.Condition) bool { return c.Type == condition.Type }); i >= 0 {
+		set = operation{"replace", "/status/conditions/" + strconv.Itoa(i), condition}
+	}
+	// Setting the pin makes a stale write a conflict. Testing it would make it merely invalid.
+	return types.JSONPatchType, []operation{{"replace", "/metadata/uid", w.UID}, {"replace", "/metadata/resourceVersion", w.ResourceVersion}, set}
 }
 
 // Delete deletes the object, and leaves its dependents to the garbage collector.

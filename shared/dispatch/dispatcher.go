@@ -62,7 +62,7 @@ type Dispatcher struct {
 // New returns a dispatcher.
 func New(config Config) *Dispatcher {
 	d := &Dispatcher{Config: config, echoes: newEchoes()}
-	d.Writer.Collecting = d.echoes.expect
+	d.Writer.Collecting, d.Writer.Limiter = d.echoes.expect, writer.NewLimiter()
 	for _, h := range config.Handlers {
 		d.descriptions = append(d.descriptions, h.Describe())
 	}
@@ -76,6 +76,8 @@ type Task struct {
 	// look is set when the subject is an object that an event only referred to,
 	// so that no handler has seen it yet.
 	look handler.Sighting
+	// panicked is where the handler panicked when it was shown the subject.
+	panicked string
 }
 
 // Subject returns what the task is about.
@@ -148,11 +150,22 @@ func (d *Dispatcher) Notice(how handler.Sighting, obj object.Object) []Due {
 		if !asked {
 			continue
 		}
-		if cue, ok := d.Handlers[i].Notice(how, obj); ok {
-			tasks = append(tasks, Due{Task: Task{handler: i, subject: cue.Subject}, At: cue.NotBefore})
+		if due, relevant := d.notice(i, how, obj); relevant {
+			tasks = append(tasks, due)
 		}
 	}
 	return tasks
+}
+
+// notice turns a handler's panic into a task that reports it, so that it stops no other handler or object.
+func (d *Dispatcher) notice(i int, how handler.Sighting, obj object.Object) (due Due, relevant bool) {
+	defer func() {
+		if recover() != nil {
+			due, relevant = Due{Task: Task{handler: i, subject: obj.Header().Ref(), panicked: panicSite()}}, true
+		}
+	}()
+	cue, relevant := d.Handlers[i].Notice(how, obj)
+	return Due{Task: Task{handler: i, subject: cue.Subject}, At: cue.NotBefore}, relevant
 }
 
 // Do does one task, or hands it back in Outcome.Later if it is not yet due.
@@ -160,12 +173,18 @@ func (d *Dispatcher) Do(ctx context.Context, due Due) Outcome {
 	if due.At.After(d.Writer.Now()) {
 		return Outcome{Later: d.later(due)}
 	}
-	return d.turns.Share(due.Task, func() Outcome {
-		if due.look != handler.Listed {
-			return d.look(ctx, due.subject, due.look)
+	for {
+		outcome := d.turns.Share(due.Task, func() Outcome {
+			if due.look != handler.Listed {
+				return d.look(ctx, due.subject, due.look)
+			}
+			return d.doAlone(ctx, due.Task)
+		})
+		// The work was done for whoever asked first, who may have given up.
+		if outcome.Retry == nil || outcome.Retry.Cause != fault.Interrupted || ctx.Err() != nil {
+			return outcome
 		}
-		return d.doAlone(ctx, due.Task)
-	})
+	}
 }
 
 // doAlone does a task outside a sweep, unless its handler is backing off.
@@ -178,15 +197,15 @@ func (d *Dispatcher) doAlone(ctx context.Context, task Task) Outcome {
 	if held := record.Backoff.Holds(d.Writer.Now()); held != nil {
 		return Outcome{Retry: held}
 	}
-	p := d.newPass(map[int]*diary{task.handler: {before: record}})
+	p := d.newPass(map[int]*recordUpdate{task.handler: {before: record}})
 	if d.Thrifty {
 		ctx = view.Thrifty(ctx)
 	}
-	outcome := p.run(ctx, task, d.Source.View())
+	outcome := p.run(ctx, task, d.Source.View(), nil)
 	outcome.found = int(p.found.Load())
-	if diary := p.diaries[task.handler]; d.State != nil && diary.hasNews() {
-		record = d.State.Update(ctx, name, func(r *state.Record) { diary.enter(r, d.Writer.Now()) })
-		outcome.backOff(record.Backoff.Holds(d.Writer.Now()))
+	if update := p.updates[task.handler]; d.State != nil && update.changesRecord() {
+		record = d.State.Update(ctx, name, func(r *state.Record) { update.applyTo(r, d.Writer.Now()) })
+		update.tellWaits(&outcome, record, d.Writer.Now())
 	}
 	return outcome
 }

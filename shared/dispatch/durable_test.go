@@ -17,7 +17,9 @@ import (
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/state"
+	"github.com/epilog-k8s/epilog/shared/view"
 	"github.com/epilog-k8s/epilog/test/fake"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
@@ -69,7 +71,7 @@ func TestAFailingClusterBacksTheHandlerOff(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				in := install(t, expired("w"))
-				in.Before = fake.Refuse(fake.Patch, "Workload", fault.WebhookDown)
+				in.Before = fake.Refuse(fake.Patch, "Workload", fault.Unauthorized)
 				for attempt, delay := range []time.Duration{10 * time.Second, 20 * time.Second, 40 * time.Second} {
 					wait := in.send(e).Retry.RetryAfter
 					assert.GreaterOrEqual(t, wait, delay)
@@ -218,5 +220,117 @@ func TestReplies(t *testing.T) {
 		reply.SetExtension("hop", dispatch.MaxHops)
 		assert.Nil(t, in.send(reply).Reply)
 		assert.True(t, in.record().Sweep.Unfinished())
+	})
+}
+
+func TestANarrowFailureBacksOffNothingElse(t *testing.T) {
+	owner := fixture.Other("example.com/v1", "Run", "run")
+	for name, refuse := range map[string]func(fake.Request) error{
+		"a dead webhook":         fake.Refuse(fake.Patch, "Workload", fault.WebhookDown),
+		"an owner's API is away": fake.Refuse(fake.Get, "Run", fault.ServerError),
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				failing, healthy := expired("failing").For(owner), expired("healthy").Released()
+				in := install(t, failing)
+				in.Before = refuse
+				for _, delay := range []time.Duration{10 * time.Second, 20 * time.Second} {
+					wait := in.send(resourceEvent(handler.Updated, failing)).Retry.RetryAfter
+					assert.GreaterOrEqual(t, wait, delay)
+					in.Put(fixture.Object(healthy))
+					assert.Nil(t, in.send(resourceEvent(handler.Updated, healthy)).Retry)
+					assert.Len(t, in.All(object.WorkloadKind), 1)
+					time.Sleep(wait)
+				}
+				swept := in.send(ping())
+				assert.Nil(t, swept.Retry)
+				assert.GreaterOrEqual(t, swept.SweepAgainIn, 40*time.Second)
+			})
+		})
+	}
+}
+
+func TestASlowNamespaceGoesLast(t *testing.T) {
+	for _, tc := range []struct {
+		name    string
+		failure error
+		left    int
+	}{{"its webhook answers in the end", nil, 0}, {"its webhook times out", fault.New(fault.WebhookDown, "timed out"), 600}} {
+		t.Run(tc.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				in := install(t, append(manyExpired(600), expired("healthy").In("team-b"))...)
+				var healthyAt time.Duration
+				in.Before = func(r fake.Request) error {
+					if r.Verb == fake.Patch && r.Name != "healthy" {
+						time.Sleep(3 * time.Second)
+						return tc.failure
+					}
+					if r.Verb == fake.Delete && r.Name == "healthy" {
+						healthyAt = time.Since(in.began)
+					}
+					return nil
+				}
+				config := in.config()
+				config.SweepDeadline = time.Minute
+				d := dispatch.New(config)
+				for e := ping(); e != nil; {
+					outcome, _ := d.Dispatch(t.Context(), e)
+					e = outcome.Reply
+				}
+				assert.Equal(t, time.Second, healthyAt)
+				assert.Len(t, in.All(object.WorkloadKind), tc.left)
+			})
+		})
+	}
+}
+
+// panicky panics about the Workload named "bad".
+type panicky struct {
+	handler.Handler
+	inNotice bool
+}
+
+func (p panicky) Notice(how handler.Sighting, obj object.Object) (handler.Cue, bool) {
+	if p.inNotice && obj.Header().Name == "bad" {
+		panic(fixture.Secret)
+	}
+	return p.Handler.Notice(how, obj)
+}
+
+func (p panicky) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
+	if !p.inNotice && subject.Name == "bad" {
+		panic(fixture.Secret)
+	}
+	return p.Handler.Decide(ctx, v, subject, now)
+}
+
+func TestAPanicCostsOneObject(t *testing.T) {
+	for _, inNotice := range []bool{true, false} {
+		in := install(t, expired("bad"), expired("good"))
+		config := in.config()
+		config.Handlers = []handler.Handler{panicky{handlers()[2], inNotice}}
+
+		outcome, _ := dispatch.New(config).Dispatch(t.Context(), ping())
+
+		assert.True(t, outcome.Failed)
+		assert.Equal(t, []string{"delete good: RetentionExpired", "unknown bad: HandlerPanicked"}, in.findings.Lines())
+		assert.False(t, in.record().Sweep.Unfinished())
+		for _, f := range in.findings.All() {
+			assert.NotContains(t, f.Message, fixture.Secret)
+		}
+	}
+}
+
+func TestPostponedWorkOutlastsTheDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := fixture.Job("j")
+		in := install(t, job, fixture.Slice("a", job).Reserved(), fixture.Slice("b", job).Replaces("a").Replaced(), fixture.Slice("c", job).Replaces("b").Reserved())
+		in.Before = slowly(fake.Patch, 5*time.Second)
+
+		for e := ping(); e != nil; {
+			e = in.send(e).Reply
+		}
+
+		assert.Equal(t, []string{"delete b: RetentionExpired", "finish a: WorkloadSliceReplaced"}, in.findings.Lines())
 	})
 }

@@ -30,9 +30,15 @@ type Outcome struct {
 	Reply *event.Event
 	// Busy is set if another process has the sweep, to when its claim runs out unless it is renewed.
 	Busy time.Time
+	// SweepAgainIn is set if a sweep left objects that back off alone, to when they may be tried again.
+	SweepAgainIn time.Duration
 	// NotServed are the kinds that a sweep skipped because the cluster lacks them.
 	NotServed []schema.GroupKind
 
+	// deferred says that a sweep's task gave way to others, because its writes are slow.
+	deferred bool
+	// finished are the Workloads that a task has finished, as it left them.
+	finished []object.Object
 	// found is how many related objects a task had to read.
 	found int
 }
@@ -63,15 +69,23 @@ func (o *Outcome) observe(finding plan.Finding) {
 
 func (o *Outcome) observeFault(failed *fault.Error) {
 	o.Failed = o.Failed || failed.Cause.Failure()
-	if failed.Cause.Transient() && (o.Retry == nil || failed.RetryAfter > o.Retry.RetryAfter) {
-		o.Retry = failed
+	if failed.Cause.Transient() {
+		o.backOff(failed)
 	}
 }
 
-// backOff tells the sender of failed work how long its handler now waits.
-func (o *Outcome) backOff(held *fault.Error) {
-	if held != nil && (o.Retry == nil || held.RetryAfter > o.Retry.RetryAfter) {
-		o.Retry = held
+// backOff keeps the failure that matters most to the sender: one of the whole cluster, and else the longest wait.
+func (o *Outcome) backOff(failed *fault.Error) {
+	switch {
+	case failed == nil:
+	case o.Retry == nil:
+		o.Retry = failed
+	case failed.Cause.ClusterWide() != o.Retry.Cause.ClusterWide():
+		if failed.Cause.ClusterWide() {
+			o.Retry = failed
+		}
+	case failed.RetryAfter > o.Retry.RetryAfter:
+		o.Retry = failed
 	}
 }
 
@@ -87,9 +101,7 @@ func (o *Outcome) merge(other Outcome) {
 	if other.Err != nil {
 		o.fail(other.Err)
 	}
-	if other.Retry != nil {
-		o.observeFault(other.Retry)
-	}
+	o.backOff(other.Retry)
 	o.Later = append(o.Later, other.Later[:min(len(other.Later), maxLater-len(o.Later))]...)
 	for _, kind := range other.NotServed {
 		if !slices.Contains(o.NotServed, kind) {

@@ -2,7 +2,10 @@ package dispatch
 
 import (
 	"context"
+	"fmt"
+	"runtime"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -30,36 +33,51 @@ type pass struct {
 	*Dispatcher
 	session *writer.Session
 	steady  *view.Steady
-	// diaries has an entry for each handler that takes part.
-	diaries map[int]*diary
+	// updates has an entry for each handler that takes part.
+	updates map[int]*recordUpdate
 	// patientUntil lets a sweep wait out push-back. An event's sender does its own retrying.
 	patientUntil time.Time
-	// review is shown each plan before it is applied, and may put it off.
-	review func(Task, plan.Plan) (proceed bool)
 	// served counts the tasks that have ended without push-back, and found the related objects that decisions were given.
 	served, found atomic.Int64
 }
 
-func (d *Dispatcher) newPass(diaries map[int]*diary) *pass {
-	return &pass{Dispatcher: d, session: d.Writer.Begin(), steady: &view.Steady{View: d.Source.View()}, diaries: diaries}
+func (d *Dispatcher) newPass(updates map[int]*recordUpdate) *pass {
+	return &pass{Dispatcher: d, session: d.Writer.Begin(), steady: &view.Steady{View: d.Source.View()}, updates: updates}
 }
 
 // run decides and applies. After a conflict it reads and decides again; it never resends.
-func (p *pass) run(ctx context.Context, task Task, v view.View) (outcome Outcome) {
-	diary := p.diaries[task.handler]
+// A sweep's review is shown each plan before it is applied, and may put it off.
+func (p *pass) run(ctx context.Context, task Task, v view.View, review func(*plan.Plan) (proceed bool)) (outcome Outcome) {
+	update := p.updates[task.handler]
 	for attempt, round := 1, 1; ; v = p.Source.View() {
 		served := p.served.Load()
 		decision := p.decide(ctx, task, v)
-		if p.review != nil && !p.review(task, decision) {
+		if review != nil && !review(&decision) {
 			return outcome
 		}
-		findings := append(p.session.Apply(ctx, decision, brakes.Hold(v), diary.guard(p.Writer.Now())), decision.Notes...)
+		findings := append(p.session.Apply(ctx, decision, brakes.Hold(p.steady.Behind(v)), update.guard(p.Writer.Now())), decision.Notes...)
+		if len(findings) > 0 && findings[0].Action != plan.None && findings[0].Cause() == fault.Deferred {
+			if review != nil {
+				outcome.deferred = true
+				return outcome
+			}
+			outcome.Retry = findings[0].Fault
+		}
 		pushed := slices.ContainsFunc(findings, func(f plan.Finding) bool { return pushedBack(f.Cause()) })
 		retry := attempt < maxAttempts && p.worthRepeating(ctx, findings)
 		unfinished := decision.Again && p.Writer.Store != nil && !slices.ContainsFunc(findings, stoppedChange)
 		again := retry || unfinished && round < maxRounds
 
 		for _, finding := range findings {
+			if finding.Action == plan.Finish && (finding.State == plan.Applied || finding.State == plan.Planned) {
+				finish := plan.Change{Action: plan.Finish, Target: finding.Object, Why: finding.Why}
+				if result := finish.Result(p.Writer.Now()); result != nil {
+					outcome.finished = append(outcome.finished, result)
+				}
+			}
+			if again && finding.Written != "" {
+				finding = finding.WrittenPart()
+			}
 			// All but what was applied is about to be found anew.
 			if !again || finding.State == plan.Applied {
 				outcome.observe(finding)
@@ -98,17 +116,26 @@ func (p *pass) report(ctx context.Context, task Task, finding plan.Finding) {
 	finding.Handler, finding.Time = wants.Name, p.Writer.Now().UTC()
 	finding.Event, _ = ctx.Value(eventKey{}).(string)
 	if !wants.RunsJobs {
-		p.diaries[task.handler].note(finding)
+		p.updates[task.handler].note(finding)
 	}
 	p.Report(finding)
 }
 
-func (p *pass) decide(ctx context.Context, task Task, v view.View) plan.Plan {
+func (p *pass) decide(ctx context.Context, task Task, v view.View) (decision plan.Plan) {
+	defer func() {
+		if recover() != nil {
+			decision = reportPanic(task, panicSite())
+		}
+	}()
+	if task.panicked != "" {
+		return reportPanic(task, task.panicked)
+	}
 	decision, err := p.decideOnTime(ctx, task, p.session.Foresee(counting{p.steady.Behind(v), &p.found}))
 	if err == nil {
 		for _, stage := range decision.Stages {
 			for i := range stage {
 				stage[i].Handler = p.descriptions[task.handler].Name
+				_, stage[i].FailedBefore = p.updates[task.handler].before.Refused[stage[i].Target.Header().UID]
 			}
 		}
 		return decision
@@ -161,4 +188,21 @@ func (p *pass) pause(ctx context.Context, failed *fault.Error) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// reportPanic names the place and not the panic's value, which can quote an object.
+func reportPanic(task Task, site string) (p plan.Plan) {
+	p.Unread(object.Stub(task.subject), fault.New(fault.Panicked, "the handler panicked in %s; please report this", site))
+	return p
+}
+
+// panicSite returns where the panic that is being recovered began.
+func panicSite() string {
+	callers := make([]uintptr, 16)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers)])
+	frame, more := frames.Next()
+	for more && strings.HasPrefix(frame.Function, "runtime.") {
+		frame, more = frames.Next()
+	}
+	return fmt.Sprintf("%s, line %d", frame.Function, frame.Line)
 }

@@ -2,6 +2,8 @@ package dispatch
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -42,7 +44,7 @@ func (d *Dispatcher) ping(ctx context.Context, e *event.Event) Outcome {
 	var unfinished []string
 	for waiting := d.allHandlers(); len(waiting) > 0 && ctx.Err() == nil; {
 		var l leg
-		l, waiting = d.claim(ctx, waiting, holder, e.Type() == event.PingType, &outcome)
+		l, waiting = d.claim(ctx, waiting, holder, e, &outcome)
 		unfinished = append(unfinished, l.run(ctx, stopAt, &outcome)...)
 	}
 
@@ -53,6 +55,10 @@ func (d *Dispatcher) ping(ctx context.Context, e *event.Event) Outcome {
 		outcome.Reply.SetExtension("handler", handlers)
 		outcome.Reply.SetExtension("hop", strconv.Itoa(int(hop)+1))
 		outcome.Retry = nil // what failed is behind the sweep's place
+	}
+	// Objects that back off alone are no reason for the sender to have everything listed again.
+	if outcome.Retry != nil && outcome.Err == nil && !outcome.Retry.Cause.ClusterWide() {
+		outcome.SweepAgainIn, outcome.Retry = max(outcome.Retry.RetryAfter, time.Second), nil
 	}
 	return outcome
 }
@@ -77,31 +83,33 @@ type leg struct {
 	*Dispatcher
 	holder  string
 	from    state.Place
-	diaries map[int]*diary
+	updates map[int]*recordUpdate
 }
 
 // claim takes the sweeps that are free. It returns the handlers that are free but at another place.
-func (d *Dispatcher) claim(ctx context.Context, handlers []int, holder string, mayBegin bool, outcome *Outcome) (l leg, elsewhere []int) {
-	l = leg{Dispatcher: d, holder: holder, diaries: map[int]*diary{}}
+func (d *Dispatcher) claim(ctx context.Context, handlers []int, holder string, e *event.Event, outcome *Outcome) (l leg, elsewhere []int) {
+	l = leg{Dispatcher: d, holder: holder, updates: map[int]*recordUpdate{}}
 	for _, i := range handlers {
 		var now time.Time
 		free := func(r *state.Record) bool {
 			remaining := r.Sweep.HeldUntil.Sub(now)
 			unclaimed := remaining <= 0 || remaining > 10*claimFor // so far ahead, a clock was wrong
-			return unclaimed && r.Backoff.Holds(now) == nil && (mayBegin || r.Sweep.Unfinished())
+			// A sender brings an event again only when it has lost the process that it gave it to.
+			redelivered := r.Sweep.Event == eventKeyOf(e)
+			return (unclaimed || redelivered) && r.Backoff.Holds(now) == nil && (e.Type() == event.PingType || r.Sweep.Unfinished())
 		}
 		record := d.State.Update(ctx, d.descriptions[i].Name, func(r *state.Record) {
 			now = d.Writer.Now() // only after the read, which may be what sets the clock
-			if free(r) && (len(l.diaries) == 0 || r.Sweep.Place == l.from) {
+			if free(r) && (len(l.updates) == 0 || r.Sweep.Place == l.from) {
 				if !r.Sweep.Unfinished() {
 					r.Sweep.Began = now
 				}
-				r.Sweep.Holder, r.Sweep.HeldUntil = holder, now.Add(claimFor)
+				r.Sweep.Holder, r.Sweep.HeldUntil, r.Sweep.Event = holder, now.Add(claimFor), eventKeyOf(e)
 			}
 		})
 		switch {
 		case record.Sweep.Holder == holder:
-			l.from, l.diaries[i] = record.Sweep.Place, &diary{before: record}
+			l.from, l.updates[i] = record.Sweep.Place, &recordUpdate{before: record}
 		case free(&record):
 			elsewhere = append(elsewhere, i)
 		case record.Sweep.HeldUntil.After(now):
@@ -113,46 +121,58 @@ func (d *Dispatcher) claim(ctx context.Context, handlers []int, holder string, m
 	return l, elsewhere
 }
 
+// eventKeyOf identifies an event in a few bytes, however long its sender made its attributes.
+func eventKeyOf(e *event.Event) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(e.Source()+" "+e.ID())))
+}
+
 // run sweeps until stopAt, stores what came of it, and returns the handlers that can go on at once.
 func (l leg) run(ctx context.Context, stopAt time.Time, outcome *Outcome) (unfinished []string) {
-	if len(l.diaries) == 0 {
+	if len(l.updates) == 0 {
 		return nil
 	}
-	s := l.newSweep(l.diaries, l.from, stopAt)
-	stopRenewing := l.renew(ctx, s)
-	finished := s.sweep(ctx)
-	stopRenewing()
+	s := l.newSweep(l.updates, l.from, stopAt)
+	finished := func() bool {
+		defer l.renew(ctx, s)()
+		return s.sweep(ctx)
+	}()
 	outcome.merge(s.outcome)
 
-	for _, i := range slices.Sorted(maps.Keys(l.diaries)) {
-		name, diary, now := l.descriptions[i].Name, l.diaries[i], l.Writer.Now()
-		diary.succeeded = diary.succeeded || finished && diary.failure == nil
+	for _, i := range slices.Sorted(maps.Keys(l.updates)) {
+		name, update, now := l.descriptions[i].Name, l.updates[i], l.Writer.Now()
+		update.succeeded = update.succeeded || finished && update.clusterFailure == nil
 		record := l.State.Update(ctx, name, func(r *state.Record) {
-			diary.enter(r, now)
+			update.applyTo(r, now)
 			if r.Sweep.Holder == l.holder {
-				closeLeg(r, diary, s.place, finished, now)
+				r.Sweep.Repeat = r.Sweep.Repeat || s.passedOver
+				closeLeg(r, update, s.cursor(), finished, now)
 			}
 		})
-		held := record.Backoff.Holds(now)
-		if outcome.backOff(held); held == nil && !finished && !s.halted {
+		update.tellWaits(outcome, record, now)
+		if record.Backoff.Holds(now) == nil && (!finished || record.Sweep.Unfinished() && record.Sweep.Holder == "") && !s.halted {
 			unfinished = append(unfinished, name)
 		}
 	}
 	return unfinished
 }
 
-func closeLeg(r *state.Record, diary *diary, place state.Place, finished bool, now time.Time) {
-	r.Sweep.SoFar.Add(diary.summary)
-	r.Sweep.Partial = r.Sweep.Partial || diary.partial
-	r.Sweep.Place, r.Sweep.Holder, r.Sweep.HeldUntil = place, "", time.Time{}
+func closeLeg(r *state.Record, update *recordUpdate, place state.Place, finished bool, now time.Time) {
+	r.Sweep.SoFar.Add(update.summary)
+	r.Sweep.Partial = r.Sweep.Partial || update.partial
+	r.Sweep.Place, r.Sweep.Holder, r.Sweep.HeldUntil, r.Sweep.Event = place, "", time.Time{}, ""
 	if !finished {
 		return
 	}
 	if !r.Sweep.Partial {
 		r.LastSweep = r.Sweep.SoFar
 		r.LastSweep.Completed = now
+		forgetMended(r)
 	}
+	repeat := r.Sweep.Repeat
 	r.Sweep = state.Sweep{}
+	if repeat {
+		r.Sweep.Began = now
+	}
 }
 
 // renew keeps the claims alive and the place stored, so that a process that is killed loses seconds of work.
@@ -166,9 +186,8 @@ func (l leg) renew(ctx context.Context, s *sweep) (stop func()) {
 				return
 			case <-time.After(renewEvery):
 			}
-			var place state.Place
-			s.locked(func() { place = s.place })
-			for i := range l.diaries {
+			place := s.cursor()
+			for i := range l.updates {
 				record := l.State.Update(ctx, l.descriptions[i].Name, func(r *state.Record) {
 					if r.Sweep.Holder == l.holder {
 						r.Sweep.Place, r.Sweep.HeldUntil = place, l.Writer.Now().Add(claimFor)

@@ -13,7 +13,7 @@ const (
 	// Most of a task is waiting for a consistent listing, so there are many workers.
 	queueWorkers = 64
 
-	// A failed task is retried for about four minutes, or for as long as it is told when to. After that it is the sweeps' business.
+	// A failed task is retried ten times, which takes four minutes or more. After that it is the sweeps' business.
 	firstRetry = 250 * time.Millisecond
 	lastRetry  = time.Minute
 	maxRetries = 10
@@ -24,14 +24,15 @@ const (
 type Queue struct {
 	dispatcher *Dispatcher
 	log        *slog.Logger
-	tasks      workqueue.TypedRateLimitingInterface[Task]
+	tasks      workqueue.TypedDelayingInterface[Task]
+	retries    workqueue.TypedRateLimiter[Task]
 	rests      rests
 }
 
 // NewQueue returns a queue for work within the dispatcher's horizon.
 func (d *Dispatcher) NewQueue(log *slog.Logger) *Queue {
 	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[Task](firstRetry, lastRetry)
-	return &Queue{dispatcher: d, log: log, tasks: workqueue.NewTypedRateLimitingQueue(retries)}
+	return &Queue{dispatcher: d, log: log, tasks: workqueue.NewTypedDelayingQueue[Task](), retries: retries}
 }
 
 // Add never blocks.
@@ -75,12 +76,9 @@ func (q *Queue) do(ctx context.Context, task Task) {
 		q.rests.earn(task, outcome.found, time.Now())
 	}
 	q.Add(outcome.Later...)
-	switch {
-	case outcome.Retry == nil || q.tasks.NumRequeues(task) >= maxRetries || outcome.Retry.RetryAfter > q.dispatcher.Horizon:
-		q.tasks.Forget(task)
-	case outcome.Retry.RetryAfter > 0:
-		q.tasks.AddAfter(task, outcome.Retry.RetryAfter)
-	default:
-		q.tasks.AddRateLimited(task)
+	if outcome.Retry == nil || q.retries.NumRequeues(task) >= maxRetries || outcome.Retry.RetryAfter > q.dispatcher.Horizon {
+		q.retries.Forget(task)
+		return
 	}
+	q.tasks.AddAfter(task, max(q.retries.When(task), outcome.Retry.RetryAfter))
 }

@@ -43,7 +43,7 @@ func (q *inquiry) advise(ctx context.Context, n *Node) {
 		}
 	}
 	for _, f := range n.Findings {
-		for _, advice := range q.adviceOn(f) {
+		for _, advice := range q.adviceOn(ctx, f) {
 			// A group's way out is said once, not for each of its pods.
 			if !q.advised[advice.When] {
 				q.advised[advice.When] = true
@@ -57,7 +57,7 @@ func (n *Node) has(reason string) bool {
 	return slices.ContainsFunc(n.Findings, func(f plan.Finding) bool { return f.Reason == reason })
 }
 
-func (q *inquiry) adviceOn(f plan.Finding) []Advice {
+func (q *inquiry) adviceOn(ctx context.Context, f plan.Finding) []Advice {
 	kubectl := func(verb, kind, name string, rest ...string) string {
 		if kind != "namespace" {
 			rest = append([]string{"-n", f.Namespace}, rest...)
@@ -70,7 +70,14 @@ func (q *inquiry) adviceOn(f plan.Finding) []Advice {
 		return []Advice{{"to let epilog make its changes in namespace " + f.Namespace, q.epilog(slices.Concat([]string{"sweep"}, q.Decide, []string{"-n", f.Namespace, "--apply"})...)}}
 	case isPod && slices.Contains([]string{"AwaitingReplacement", "LastOwner", "GroupUnfinished"}, f.Reason):
 		group := kueue.Group(pod)
-		ways := []Advice{{"to end pod group " + group + " now, which deletes all its pods, running ones too", kubectl("delete", "workload", group)}}
+		ways := []Advice{{"to end pod group " + group + " now, which deletes all its pods, running ones too", kubectl("delete", "workload", group, "--wait=false")}}
+		if members, _ := q.view.Find(ctx, kueue.PodsByGroup, pod.Namespace, group); len(members) > 0 { // the tree says if they cannot be read
+			words := []string{"delete", "pod", "-n", pod.Namespace, "--wait=false", "--ignore-not-found"}
+			for _, member := range members {
+				words = append(words, member.Header().Name)
+			}
+			ways[0].Command += " && " + q.kubectl(words...)
+		}
 		if !kueue.Serving(pod) {
 			ways = slices.Insert(ways, 0, Advice{
 				"if no replacement will come, let pod group " + group + " finish once its other pods have ended",
@@ -79,10 +86,11 @@ func (q *inquiry) adviceOn(f plan.Finding) []Advice {
 		}
 		return ways
 	case f.Reason == "Held":
-		kind, name := strings.ToLower(f.Kind), f.Name
-		if !brakes.Held(f.Object.Header()) {
-			kind, name = "namespace", f.Namespace
+		holder, _ := brakes.Holder(ctx, q.view, f.Object) // the finding was made from the same reads
+		if holder == nil {
+			return nil
 		}
+		kind, name := strings.ToLower(holder.GroupKind().String()), holder.Name
 		return []Advice{{"to lift the hold on " + kind + " " + name,
 			kubectl("annotate", kind, name, brakes.HoldKey+"-") + " && " + kubectl("label", kind, name, brakes.HoldKey+"-")}}
 	case f.Reason == "InvalidRetention":

@@ -66,7 +66,7 @@ func TestExplanations(t *testing.T) {
 		{name: "a running Job", given: objects{job, running}, says: []string{"└─ Workload team-a/running: holds 1 cpu"}, neverSay: "way out"},
 		{
 			name: "a group that waits for replacements", given: objects{lost("a", 2), lost("b", 2), fixture.GroupWorkload("g", 2).OwnedBy(lost("a", 2), lost("b", 2))},
-			says: []string{"by design", "kubectl annotate pod a -n team-a", "kubectl delete workload g -n team-a --context=prod"}, neverSay: "annotate pod b",
+			says: []string{"by design", "kubectl annotate pod a -n team-a", "kubectl delete workload g -n team-a --wait=false --context=prod && kubectl delete pod -n team-a --wait=false --ignore-not-found a"}, neverSay: "annotate pod b",
 		},
 		{name: "a large group", given: append(objects{fixture.GroupWorkload("g", 10).OwnedBy(crowd...)}, crowd...), says: []string{"└─ and 2 more"}, neverSay: "p9"},
 		{

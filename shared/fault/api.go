@@ -93,7 +93,8 @@ func fromCode(answer *apierrors.StatusError) *Error {
 		}
 		return New(Forbidden, "the API server forbade the request (%s); check the caller's permissions and the namespace's quota", codeAndFields(status))
 	case code == http.StatusTooManyRequests:
-		return New(Throttled, "the API server is throttling requests (429)")
+		// Flow control answers in plain text.
+		return &Error{Cause: Throttled, Message: "the API server is throttling requests (429)", OneKind: !apierrors.IsUnexpectedServerError(answer)}
 	case code >= http.StatusInternalServerError, code == http.StatusRequestTimeout:
 		return New(ServerError, "the API server failed (%d %s)", code, http.StatusText(code))
 	default:

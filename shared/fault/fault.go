@@ -15,7 +15,7 @@ const (
 	Gone      Cause = "Gone"          // the API server says that no such object exists
 	NotServed Cause = "KindNotServed" // the cluster has no such kind, which proves nothing about an object
 	NotSaved  Cause = "NotInInput"    // a file lacks the object, which proves nothing either
-	Deferred  Cause = "LeftToSweep"   // a listing is too large to be made for one event
+	Deferred  Cause = "LeftToSweep"   // the work is too large or too slow for now, and is left to a sweep
 )
 
 // Refusals that retrying soon will not mend.
@@ -35,6 +35,7 @@ const (
 	Unauthorized Cause = "Unauthorized"
 	ServerError  Cause = "ServerError"
 	StoreFailed  Cause = "StoreFailed" // an event store or archive cannot be written
+	Panicked     Cause = "HandlerPanicked"
 	Interrupted  Cause = "Interrupted" // epilog was told to stop, or ran out of time
 )
 
@@ -48,12 +49,17 @@ func (c Cause) Transient() bool {
 	return c.Failure() && c != Forbidden && c != Denied && c != Invalid
 }
 
+// ClusterWide reports whether the failure is the API server's as a whole, so that any other request would meet it too.
+func (c Cause) ClusterWide() bool { return c == Throttled || c == Unreachable || c == Unauthorized }
+
 // Error is a failure whose text never quotes an object.
 type Error struct {
 	Cause   Cause
 	Message string
 	// RetryAfter is the wait that the API server asked for, if any.
 	RetryAfter time.Duration
+	// OneKind marks throttling that comes from one kind's storage or server, and not from flow control.
+	OneKind bool
 	// Recalled marks an earlier failure that is reported in place of a new attempt.
 	Recalled bool
 }

@@ -24,7 +24,8 @@ var AllPodsByGroup = &view.Index{
 
 // WorkloadsByOwner finds the Workloads whose controller has a given UID.
 var WorkloadsByOwner = &view.Index{
-	Kind: object.WorkloadKind,
+	Kind:   object.WorkloadKind,
+	Widens: true,
 	Key: func(obj object.Object) string {
 		if controller := obj.Header().Controller(); controller != nil {
 			return string(controller.UID)

@@ -13,12 +13,13 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// JSON are the options for reading objects. Like Kubernetes' own decoder they
-// accept repeated names and broken UTF-8, which also makes skipping fields cheaper.
-var JSON = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+// JSON are the options for reading objects. Like Kubernetes' own decoder they accept repeated
+// names, broken UTF-8 and a comma in a time. The first two also make skipping fields cheaper.
+var JSON = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsonv1.ParseTimeWithLooseRFC3339(true))
 
 // maxDepth is the decoder's limit on nesting, whose error it does not export.
 const maxDepth = 10_000
@@ -26,11 +27,10 @@ const maxDepth = 10_000
 // Decode reads one object of the given kind.
 func Decode(kind schema.GroupKind, data []byte) (Object, error) {
 	obj := blank(kind)
-	err := json.Unmarshal(data, decodable(obj, kind), JSON)
-	if job, ok := obj.(*Job); ok && job.Spec.ManagedBy == JobRunner {
-		job.Whole = bytes.Clone(data)
+	if job, isJob := obj.(*Job); isJob {
+		return settle(obj, kind, job.decode(data))
 	}
-	return settle(obj, kind, err)
+	return settle(obj, kind, json.Unmarshal(data, decodable(obj, kind), JSON))
 }
 
 // DecodeNext reads the next object of the given kind from a stream.
@@ -44,6 +44,36 @@ func DecodeNext(kind schema.GroupKind, in *jsontext.Decoder) (Object, error) {
 	}
 	obj := blank(kind)
 	return settle(obj, kind, json.UnmarshalDecode(in, decodable(obj, kind)))
+}
+
+// DecodeItem reads the next item of a list. One whose fields make no sense is
+// returned as far as it could be read, with Malformed set, so that it costs no other item.
+func DecodeItem(kind schema.GroupKind, in *jsontext.Decoder) (Object, error) {
+	obj, depth := blank(kind), in.StackDepth()
+	var err error
+	if job, isJob := obj.(*Job); isJob {
+		var data jsontext.Value
+		if data, err = in.ReadValue(); err == nil {
+			err = job.decode(data)
+		}
+	} else {
+		err = json.UnmarshalDecode(in, decodable(obj, kind))
+	}
+	if _, wellFormed := errors.AsType[*json.SemanticError](err); wellFormed && obj.Header().Name != "" {
+		obj.Header().Malformed = Unquoted(err)
+		for err = nil; err == nil && in.StackDepth() > depth; {
+			_, err = in.ReadToken()
+		}
+	}
+	return settle(obj, kind, err)
+}
+
+func (j *Job) decode(data []byte) error {
+	err := json.Unmarshal(data, j, JSON)
+	if j.Spec.ManagedBy == JobRunner {
+		j.Whole = bytes.Clone(data)
+	}
+	return err
 }
 
 func blank(kind schema.GroupKind) Object {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/go-json-experiment/json"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -60,4 +61,31 @@ func Stub(ref Ref) Object {
 	obj := blank(ref.Kind)
 	*obj.Header() = Head{APIVersion: ref.Kind.Group + "/", Kind: ref.Kind.Kind, Meta: Meta{Namespace: ref.Namespace, Name: ref.Name}}
 	return obj
+}
+
+// FromMetadata returns an object that has nothing but its metadata. It takes over the maps and slices.
+func FromMetadata(kind schema.GroupKind, whole *metav1.ObjectMeta) Object {
+	return &Other{Head: Head{APIVersion: kind.Group + "/", Kind: kind.Kind, Meta: metaOf(whole)}}
+}
+
+func metaOf(whole *metav1.ObjectMeta) Meta {
+	m := Meta{
+		Namespace:       whole.Namespace,
+		Name:            whole.Name,
+		UID:             whole.UID,
+		ResourceVersion: whole.ResourceVersion,
+		Generation:      whole.Generation,
+		Created:         whole.CreationTimestamp.UTC(),
+		Labels:          whole.Labels,
+		Annotations:     knownAnnotations(whole.Annotations),
+		Owners:          whole.OwnerReferences,
+		Finalizers:      whole.Finalizers,
+	}
+	if whole.DeletionTimestamp != nil {
+		m.Deleted = whole.DeletionTimestamp.UTC()
+	}
+	if whole.DeletionGracePeriodSeconds != nil {
+		m.GraceSeconds = *whole.DeletionGracePeriodSeconds
+	}
+	return m
 }

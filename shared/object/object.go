@@ -28,6 +28,8 @@ type Head struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Meta       `json:"metadata"`
+	// Malformed is why a listed object could be read only in part. No handler is shown such an object.
+	Malformed error `json:"-"`
 }
 
 // Meta is an object's metadata, without managedFields.

@@ -65,24 +65,7 @@ func (p *Pod) Bound() bool { return p.Spec.NodeName != "" }
 
 // FromPod reduces a whole pod. It takes over the pod's maps and slices, and prunes its annotations.
 func FromPod(whole *corev1.Pod) *Pod {
-	p := &Pod{Head: Head{APIVersion: "v1", Kind: PodKind.Kind, Meta: Meta{
-		Namespace:       whole.Namespace,
-		Name:            whole.Name,
-		UID:             whole.UID,
-		ResourceVersion: whole.ResourceVersion,
-		Generation:      whole.Generation,
-		Created:         whole.CreationTimestamp.UTC(),
-		Labels:          whole.Labels,
-		Annotations:     knownAnnotations(whole.Annotations),
-		Owners:          whole.OwnerReferences,
-		Finalizers:      whole.Finalizers,
-	}}}
-	if whole.DeletionTimestamp != nil {
-		p.Deleted = whole.DeletionTimestamp.UTC()
-	}
-	if whole.DeletionGracePeriodSeconds != nil {
-		p.GraceSeconds = *whole.DeletionGracePeriodSeconds
-	}
+	p := &Pod{Head: Head{APIVersion: "v1", Kind: PodKind.Kind, Meta: metaOf(&whole.ObjectMeta)}}
 	p.Spec.NodeName, p.Spec.Gates = whole.Spec.NodeName, whole.Spec.SchedulingGates
 	p.Status.Containers, p.Status.InitContainers = fromContainers(whole.Status.ContainerStatuses), fromContainers(whole.Status.InitContainerStatuses)
 	p.Status.Phase = whole.Status.Phase

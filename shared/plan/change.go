@@ -53,6 +53,8 @@ type Change struct {
 	Target    object.Object
 	Finalizer string
 	Why
+	// FailedBefore says that the last attempt to change the target failed. The dispatcher sets it.
+	FailedBefore bool
 	// Witness is another object that the change rests on. It is read again
 	// just before the write, which does not happen if it has changed.
 	Witness object.Object
@@ -102,6 +104,25 @@ func (c Change) Blocked(refusal *fault.Error) Finding {
 		announcement := *c.Refused
 		announcement.Message = refusal.Message
 		finding.Announce = []Announcement{announcement}
+	}
+	return finding
+}
+
+// Deferred reports that the change is due, but gives way to other work.
+func (c Change) Deferred(why *fault.Error) Finding {
+	finding := c.Waiting(Why{Reason: string(why.Cause), Message: why.Message})
+	finding.Fault = why
+	return finding
+}
+
+// HalfMade reports that the change was refused after it had written something. after is the target as that left it.
+func (c Change) HalfMade(refusal *fault.Error, after *object.Head) Finding {
+	finding := c.Blocked(refusal)
+	finding.Written = Update
+	finding.Message = "it was patched, but " + refusal.Message
+	if c.Target.Header().Holds(c.Finalizer) && !after.Holds(c.Finalizer) {
+		finding.Written = Release
+		finding.Message = c.Finalizer + " was removed, but then " + refusal.Message
 	}
 	return finding
 }

@@ -46,6 +46,8 @@ type Finding struct {
 	Action    Action    `json:"action"`
 	State     State     `json:"state"`
 	Why
+	// Written is the part of a blocked change that was made all the same.
+	Written Action `json:"written,omitempty"`
 	// Quota is what the change gives back to a ClusterQueue.
 	Quota *kueue.Quota `json:"quota,omitempty"`
 	// Time and Event say when, and on which CloudEvent, it was found.
@@ -68,6 +70,12 @@ func (f Finding) Cause() fault.Cause {
 		return ""
 	}
 	return f.Fault.Cause
+}
+
+// WrittenPart returns the finding about what a blocked change did write.
+func (f Finding) WrittenPart() Finding {
+	f.Action, f.State, f.Written, f.Fault = f.Written, Applied, "", nil
+	return f
 }
 
 // StuckSince returns since when the object has been due for a change that was

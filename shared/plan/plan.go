@@ -22,6 +22,8 @@ type Plan struct {
 	// Provisional marks an answer that another handler's work may change.
 	// A sweep asks again once it has done the rest.
 	Provisional bool
+	// Patient makes the plan wait for its turn, however slow. The dispatcher sets it.
+	Patient bool
 	// Ordered marks changes that are right only if the listings were made after the other reads.
 	// A sweep shares listings, so it decides again, on ones that are newer than this decision.
 	Ordered bool

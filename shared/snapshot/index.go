@@ -16,7 +16,7 @@ type entry struct {
 	reduced []object.Object
 }
 
-type indexKey struct{ namespace, key string }
+type indexKey struct{ namespace, key, selector string }
 
 func keysOf(by *view.Index, obj object.Object) []indexKey {
 	if obj.Header().GroupKind() != by.Kind {
@@ -24,16 +24,19 @@ func keysOf(by *view.Index, obj object.Object) []indexKey {
 	}
 	var keys []indexKey
 	for _, key := range by.KeysOf(obj) {
-		keys = append(keys, filedUnder(by, obj.Header().Namespace, key))
+		// A cluster finds only what a selector matches, and saved objects must give the same answer.
+		if selector, matched := by.SelectorOf(key, obj); matched {
+			keys = append(keys, filedUnder(by, obj.Header().Namespace, key, selector))
+		}
 	}
 	return keys
 }
 
-func filedUnder(by *view.Index, namespace, key string) indexKey {
+func filedUnder(by *view.Index, namespace, key, selector string) indexKey {
 	if by.Global {
 		namespace = ""
 	}
-	return indexKey{namespace, key}
+	return indexKey{namespace, key, selector}
 }
 
 func (i index) add(by *view.Index, obj object.Object) {

@@ -97,7 +97,10 @@ func (s *Snapshot) Get(_ context.Context, ref object.Ref) (object.Object, error)
 }
 
 // Find implements view.View. A kind that was saved at all is taken to have been saved whole.
-func (s *Snapshot) Find(_ context.Context, by *view.Index, namespace, key string) ([]object.Object, error) {
+func (s *Snapshot) Find(ctx context.Context, by *view.Index, namespace, key string) ([]object.Object, error) {
+	if by.ByName {
+		return view.GetByName(ctx, s.Get, by, key)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	objects, saved := s.kinds[by.Kind]
@@ -112,7 +115,12 @@ func (s *Snapshot) Find(_ context.Context, by *view.Index, namespace, key string
 		}
 		s.indexes[by] = filed
 	}
-	return filed.find(by, filedUnder(by, namespace, key)), nil
+	for _, selector := range by.Selectors(key) {
+		if found := filed.find(by, filedUnder(by, namespace, key, selector)); len(found) > 0 {
+			return found, nil
+		}
+	}
+	return nil, nil
 }
 
 // sorted returns the objects of one namespace, or of all ("").

@@ -84,7 +84,7 @@ func TestAGlobalIndexAnswersForAllNamespaces(t *testing.T) {
 }
 
 func TestAnIndexMayFileAnObjectUnderSeveralKeys(t *testing.T) {
-	byFinalizer := &view.Index{Kind: object.PodKind, Keys: func(obj object.Object) []string { return obj.Header().Finalizers }}
+	byFinalizer := &view.Index{Kind: object.PodKind, Selectors: view.Everything, Keys: func(obj object.Object) []string { return obj.Header().Finalizers }}
 	pod := fixture.Object(fixture.Pod("p").Finalizers("a", "b", "a", ""))
 	saved := snapshot.New(pod)
 	count := func(key string) int {
@@ -96,4 +96,13 @@ func TestAnIndexMayFileAnObjectUnderSeveralKeys(t *testing.T) {
 	assert.Equal(t, []int{1, 1, 0}, []int{count("a"), count("b"), count("")})
 	saved.Remove(pod.Header().Ref())
 	assert.Equal(t, []int{0, 0}, []int{count("a"), count("b")})
+}
+
+func TestOnlyWhatASelectorMatchesIsFound(t *testing.T) {
+	saved := snapshot.New(fixture.Objects(fixture.Pod("a").Group("g", 2), fixture.Pod("b").Group("g", 2).Without(kueue.ManagedLabel))...)
+	for index, want := range map[*view.Index]int{kueue.PodsByGroup: 1, kueue.AllPodsByGroup: 2} {
+		found, err := saved.Find(t.Context(), index, fixture.Namespace, "g")
+		require.NoError(t, err)
+		assert.Len(t, found, want)
+	}
 }

@@ -77,3 +77,14 @@ func (r *Record) Refuse(uid types.UID, failed *fault.Error, now time.Time) {
 		}))
 	}
 }
+
+// LongestBackoff returns the longest run of failures that may pass, whether the handler's or one object's.
+func (r *Record) LongestBackoff() Backoff {
+	longest := r.Backoff
+	for _, b := range r.Refused {
+		if b.Cause.Transient() && b.Failures > longest.Failures {
+			longest = b
+		}
+	}
+	return longest
+}

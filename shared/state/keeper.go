@@ -41,10 +41,11 @@ type Keeper struct {
 type slot struct {
 	updating sync.Mutex // spares this process conflicts with itself
 
-	mu      sync.Mutex
-	record  Record
-	unsaved bool // the copy is newer than the cluster's
-	warned  fault.Cause
+	mu     sync.Mutex
+	record Record
+	// base is the stored text that the copy began as. While that stands, the copy is it plus what could not be saved.
+	base   string
+	warned fault.Cause
 }
 
 // ObjectName returns the name of a handler's ConfigMap.
@@ -96,16 +97,20 @@ func (k *Keeper) Update(ctx context.Context, handler string, change func(*Record
 	defer s.updating.Unlock()
 
 	var record Record
+	var saved string
 	err := k.Shelf.Update(ctx, ObjectName(handler), k.Apply, func(stored *corev1.ConfigMap) (changed bool, err error) {
 		if record, err = k.current(handler, stored); err != nil {
 			return false, err
 		}
+		saved = stored.Data[k.key()]
 		before := record.clone()
 		if change(&record); reflect.DeepEqual(record, before) {
 			return false, nil
 		}
 		record.Format, record.Updated = Format, k.Now()
-		return true, k.put(stored, record)
+		err = k.put(stored, record)
+		saved = stored.Data[k.key()]
+		return true, err
 	})
 	if err != nil {
 		record = k.Last(handler)
@@ -115,7 +120,10 @@ func (k *Keeper) Update(ctx context.Context, handler string, change func(*Record
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.record, s.unsaved = record.clone(), err != nil || s.unsaved && record.Updated.Equal(s.record.Updated)
+	s.record = record.clone()
+	if err == nil {
+		s.base = saved
+	}
 	if cause := fault.CauseOf(err); cause != s.warned {
 		if s.warned = cause; err != nil && (k.Apply || cause.Transient()) {
 			k.Log.Warn("cannot store state, so backoff and a sweep's place will not outlive this process",
@@ -125,14 +133,14 @@ func (k *Keeper) Update(ctx context.Context, handler string, change func(*Record
 	return record
 }
 
-// current picks between the stored record and this process's copy.
+// current returns the stored record, with this process's unsaved changes if they were made to that very record.
 func (k *Keeper) current(handler string, stored *corev1.ConfigMap) (Record, error) {
 	record, err := decode(stored.Data[k.key()])
 	s := k.slot(handler)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err == nil && (!s.unsaved || record.Updated.After(s.record.Updated)) {
-		s.record, s.unsaved = record, false
+	if text := stored.Data[k.key()]; err == nil && text != s.base {
+		s.record, s.base = record, text
 	}
 	return s.record.clone(), err
 }

@@ -20,7 +20,7 @@ type Record struct {
 
 	// Backoff is the whole handler's, while the cluster is failing.
 	Backoff Backoff `json:"backoff,omitzero"`
-	// Refused are the objects that back off alone.
+	// Refused are the objects, by UID, and the listings that back off alone.
 	Refused map[types.UID]Backoff `json:"refused,omitempty"`
 
 	// Sweep is the one under way, or cut short.
@@ -39,6 +39,10 @@ type Sweep struct {
 	// Holder is the process that works on it, until HeldUntil unless it says so again.
 	Holder    string    `json:"holder,omitempty"`
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
+	// Event is the CloudEvent that the holder is working on. Its sender brings it again only if the holder has failed.
+	Event string `json:"event,omitempty"`
+	// Repeat says that slow work was passed over, so another sweep follows this one at once.
+	Repeat bool `json:"repeat,omitzero"`
 	// SoFar is what its finished legs found.
 	SoFar Summary `json:"soFar,omitzero"`
 	// Partial says that some listing failed, so the sweep will not count as complete.
@@ -50,6 +54,7 @@ func (s Sweep) Unfinished() bool { return !s.Began.IsZero() }
 
 // Place is how far a sweep has got. The zero Place is the start.
 type Place struct {
+	// Kind is qualified by its API group, as in "Job.batch", unless it is a pod, Job or Workload.
 	Kind      string `json:"kind,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
 	// After is the "namespace/name" of the last object that is done.

@@ -139,3 +139,16 @@ func TestInstallationsKeepApart(t *testing.T) {
 	}
 	assert.Len(t, stored(t, configMaps), 3)
 }
+
+func TestAFailedFirstReadErasesNothing(t *testing.T) {
+	configMaps := &fake.ConfigMaps{}
+	put(t, configMaps, "apply.all", `{"format":1,"updated":"2026-06-01T11:00:00Z","totals":{"k":2}}`)
+	k := keeper(configMaps, true)
+
+	configMaps.ReadError = fault.New(fault.Unreachable, "away")
+	k.Update(t.Context(), "h", fail)
+	configMaps.ReadError = nil
+	k.Update(t.Context(), "h", fail)
+
+	assert.Equal(t, map[string]float64{"k": 2}, keeper(configMaps, true).Load(t.Context(), "h").Totals)
+}

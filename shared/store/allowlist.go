@@ -54,7 +54,7 @@ var (
 	objectFields = keep("apiVersion", "kind", "namespace", "name").
 			with("metadata", metadataFields).with("spec", specFields).with("status", statusFields)
 
-	findingFields = keep("handler", "kind", "namespace", "name", "uid", "action", "state", "reason", "message", "time", "event", "quota")
+	findingFields = keep("handler", "kind", "namespace", "name", "uid", "action", "state", "reason", "message", "written", "time", "event", "quota")
 )
 
 // isPodCount lets one message through. It holds only two numbers, and nothing else says that a pod group failed.

@@ -31,7 +31,7 @@ type steadied struct {
 
 func (s steadied) Find(ctx context.Context, index *Index, namespace, key string) ([]object.Object, error) {
 	switch {
-	case !index.Steady:
+	case !index.Steady && !index.ByName:
 		return s.View.Find(ctx, index, namespace, key)
 	case index.Global && s.steady.oneOfMany(namespace):
 		return s.steady.View.Find(ctx, index, "", key)

@@ -5,9 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
@@ -37,6 +40,11 @@ type Index struct {
 	Steady bool
 	// Global marks an index whose keys are unique across namespaces, so that one listing of all can answer for each.
 	Global bool
+	// Widens marks an index whose selectors name one key each. Once a view has been asked for many keys
+	// of a namespace, one listing answers for the rest, so an answer can be older than the decision's other reads.
+	Widens bool
+	// ByName marks an index of metadata, whose keys are Ref.Key. A few objects are read one by one, and many by a listing.
+	ByName bool
 	// OnlyInBulk marks a global index that finds nothing until a sweep has met
 	// many namespaces. Until then, reading single objects is cheaper.
 	OnlyInBulk bool
@@ -51,6 +59,37 @@ func (i *Index) KeysOf(obj object.Object) []string {
 		keys = []string{i.Key(obj)}
 	}
 	return slices.DeleteFunc(keys, func(key string) bool { return key == "" })
+}
+
+// SelectorOf returns the first of the key's selectors that matches the object.
+func (i *Index) SelectorOf(key string, obj object.Object) (selector string, matched bool) {
+	for _, text := range i.Selectors(key) {
+		if text == "" {
+			return text, true
+		}
+		if parsed, err := labels.Parse(text); err == nil && parsed.Matches(labels.Set(obj.Header().Labels)) {
+			return text, true
+		}
+	}
+	return "", false
+}
+
+// GetByName answers for an index that is ByName with a read of the one object.
+func GetByName(ctx context.Context, get func(context.Context, object.Ref) (object.Object, error), index *Index, key string) ([]object.Object, error) {
+	namespace, name, _ := strings.Cut(key, "/")
+	obj, err := get(ctx, object.Ref{Kind: index.Kind, Namespace: namespace, Name: name})
+	if fault.Is(err, fault.Gone) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return []object.Object{obj}, nil
+}
+
+// Malformed is the error about an object whose fields make no sense. It concerns that object alone.
+func Malformed(ref object.Ref, err error) error {
+	return fault.New(fault.Invalid, "cannot read %s: %v", ref, err)
 }
 
 // Everything is the Selectors of an index that has no label to go by.

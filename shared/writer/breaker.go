@@ -2,76 +2,79 @@ package writer
 
 import (
 	"math/rand/v2"
-	"sync"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"time"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
-	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
-// tripAfter is how many requests in a row must meet a dead webhook before the rest are spared.
-const tripAfter = 8
+// threshold is how many failures in a row open a breaker, if they come quickly and if they hang.
+type threshold struct{ quick, hanging int }
 
-// archiving is the route to the archive, which can be dead too.
-const archiving plan.Action = "archive"
+var (
+	tripInNamespace = threshold{quick: 8, hanging: 1}
+	// For all namespaces together, each failure is that of another namespace.
+	tripEverywhere = threshold{quick: 32, hanging: 32}
+)
 
-// breaker stops a session from sending thousands of requests into a dead
-// webhook, each of which can take ten seconds to fail. Requests that the
-// webhook may not intercept, of another sort or in another namespace, go on.
+const (
+	// Failures in a row count as hanging once they have taken this long in all.
+	hangingAfter = 2 * time.Second
+	// Probes of a webhook that hangs are this many times as far apart as it hangs.
+	probeSpacing = 5
+	// A breaker closes by itself this long after it could first have sent another probe.
+	breakerLasts = 8 * time.Second
+)
+
+// breaker stops thousands of writes from being sent into a dead webhook or
+// archive, where each of them can take ten seconds to fail.
 type breaker struct {
-	mu      sync.Mutex
-	outages map[route]outage
-}
-
-type route struct {
-	kind      schema.GroupKind
-	action    plan.Action
-	namespace string
-}
-
-type outage struct {
 	failures, spared int
+	wasted           time.Duration
+	tripped          bool
 	last             *fault.Error
+	nextProbe        time.Time
 }
 
-func (b *breaker) try(head *object.Head, action plan.Action, request func() error) error {
-	via := route{head.GroupKind(), action, head.Namespace}
-	if err := b.spare(via); err != nil {
-		return err
+// isOutage reports whether the next write of the same route would likely fail in the same way.
+func isOutage(failed *fault.Error) bool {
+	return failed != nil && (failed.Cause == fault.WebhookDown || failed.Cause == fault.StoreFailed)
+}
+
+func (b *breaker) record(failed *fault.Error, took time.Duration, trip threshold) {
+	now := time.Now()
+	if !isOutage(failed) || b.expired(now.Add(-took)) {
+		*b = breaker{}
 	}
-	err := request()
-	b.record(via, fault.Of(err))
-	return err
-}
-
-func (b *breaker) spare(via route) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	down := b.outages[via]
-	// Ever rarer probes notice a recovery. They fall at random, so that a
-	// webhook which selects only some objects starves none of the others for good.
-	if down.failures < tripAfter || rand.IntN(down.spared+2) == 0 {
-		return nil
-	}
-	down.spared++
-	b.outages[via] = down
-	return &fault.Error{Cause: down.last.Cause, Message: "not tried, because " + down.last.Message, Recalled: true}
-}
-
-func (b *breaker) record(via route, failed *fault.Error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if failed == nil || failed.Cause != fault.WebhookDown && failed.Cause != fault.StoreFailed {
-		delete(b.outages, via)
+	if !isOutage(failed) {
 		return
 	}
-	if b.outages == nil {
-		b.outages = map[route]outage{}
+	b.failures++
+	b.wasted += took
+	b.last, b.nextProbe = failed, now
+	b.tripped = b.failures >= trip.quick || b.hangs() && b.failures >= trip.hanging
+	if b.hangs() {
+		b.nextProbe = now.Add(probeSpacing * took)
 	}
-	down := b.outages[via]
-	down.failures++
-	down.last = failed
-	b.outages[via] = down
+}
+
+func (b *breaker) hangs() bool { return b.wasted >= hangingAfter }
+
+func (b *breaker) expired(now time.Time) bool { return now.Sub(b.nextProbe) > breakerLasts }
+
+func (b *breaker) open(now time.Time) bool { return b.tripped && !b.expired(now) }
+
+// mayProbe lets ever fewer writes through to notice a recovery. They are chosen at
+// random, so that a webhook which selects only some objects starves none of the others for good.
+func (b *breaker) mayProbe(now time.Time, free bool, random *rand.Rand) bool {
+	if free && !now.Before(b.nextProbe) && random.IntN(b.spared+2) == 0 {
+		return true
+	}
+	b.spared++
+	return false
+}
+
+func (b *breaker) refusal(now time.Time) *fault.Error {
+	refused := fault.New(b.last.Cause, "not tried, because %s", b.last.Message)
+	refused.Recalled, refused.RetryAfter = true, b.nextProbe.Add(breakerLasts).Sub(now)
+	return refused
 }

@@ -11,12 +11,12 @@ import (
 	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
-// write returns the object's header as the last answer gave it.
-func (s *Session) write(ctx context.Context, change plan.Change) (head *object.Head, err error) {
-	if err := s.confirm(ctx, change.Witness); err != nil {
+// write returns the object's header as the last answer gave it, also if a later request failed.
+func (s *Session) write(ctx context.Context, change plan.Change, doubtful bool) (*object.Head, error) {
+	if err := s.archive(ctx, change, doubtful); err != nil {
 		return nil, err
 	}
-	if err := s.archive(ctx, change); err != nil {
+	if err := s.confirm(ctx, change.Witness); err != nil {
 		return nil, err
 	}
 	// A write that has begun is seen through, so that it is reported as what it was.
@@ -24,40 +24,44 @@ func (s *Session) write(ctx context.Context, change plan.Change) (head *object.H
 		return nil, fault.New(fault.Interrupted, "stopped before the change was made")
 	}
 	ctx = context.WithoutCancel(ctx)
-
-	head = change.Target.Header()
 	if change.RunsJob() {
 		return s.writeForJob(ctx, change)
 	}
-	switch change.Action {
-	case plan.Release:
-		err = s.breaker.try(head, plan.Release, func() error {
-			head, err = s.Store.RemoveFinalizer(ctx, head, change.Finalizer)
-			return err
-		})
-	case plan.Finish:
-		err = s.breaker.try(head, plan.Finish, func() error {
-			head, err = s.Store.SetCondition(ctx, head, metav1.Condition{
-				Type: object.FinishedCondition, Status: metav1.ConditionTrue, Reason: change.Reason, Message: change.Message,
-				ObservedGeneration: head.Generation, LastTransitionTime: metav1.NewTime(s.Now()),
-			})
-			return err
-		})
-	case plan.Delete:
-		err = s.delete(ctx, head, change.Finalizer)
-	default:
-		err = fault.New(fault.Invalid, "%q is not an action", change.Action)
-	}
-	return head, err
+	return s.send(ctx, s.Store, change)
 }
 
-func (s *Session) archive(ctx context.Context, change plan.Change) error {
+func (s *Session) send(ctx context.Context, store Store, change plan.Change) (*object.Head, error) {
+	head := change.Target.Header()
+	workload, isWorkload := change.Target.(*object.Workload)
+	switch {
+	case change.Action == plan.Release:
+		return store.RemoveFinalizer(ctx, head, change.Finalizer)
+	case change.Action == plan.Finish && isWorkload:
+		return store.SetCondition(ctx, workload, metav1.Condition{
+			Type: object.FinishedCondition, Status: metav1.ConditionTrue, Reason: change.Reason, Message: change.Message,
+			ObservedGeneration: head.Generation, LastTransitionTime: metav1.NewTime(s.Now()),
+		})
+	case change.Action == plan.Delete:
+		return remove(ctx, store, head, change.Finalizer)
+	default:
+		return nil, fault.New(fault.Invalid, "cannot %s a %s", change.Action, head.Kind)
+	}
+}
+
+// archive stores a Workload that is about to vanish. A doubtful change is tried as a dry
+// run first, because each refused attempt would otherwise leave another copy.
+func (s *Session) archive(ctx context.Context, change plan.Change, doubtful bool) error {
 	head := change.Target.Header()
 	vanishes := change.Action == plan.Delete || change.Action == plan.Release && head.Deleting()
 	if s.Archive == nil || !vanishes || head.GroupKind() != object.WorkloadKind {
 		return nil
 	}
-	return s.breaker.try(head, archiving, func() error { return s.Archive(ctx, head) })
+	if doubtful && s.DryRun != nil {
+		if _, err := s.send(ctx, s.DryRun, change); err != nil {
+			return err
+		}
+	}
+	return s.Archive(ctx, head)
 }
 
 // confirm reads the witness again. A guard protects only the object that is written.
@@ -76,23 +80,20 @@ func (s *Session) confirm(ctx context.Context, witness object.Object) error {
 	return nil
 }
 
-// delete patches first. Deleting an object whose finalizer cannot be removed would only leave it stuck.
-func (s *Session) delete(ctx context.Context, head *object.Head, finalizer string) error {
-	patched := head.Holds(finalizer)
-	if patched {
-		err := s.breaker.try(head, plan.Release, func() (err error) {
-			head, err = s.Store.PrepareDeletion(ctx, head, finalizer)
-			return err
-		})
-		if err != nil {
-			return err
-		}
+// remove patches first. Deleting an object whose finalizer cannot be removed would only leave it stuck.
+func remove(ctx context.Context, store Store, head *object.Head, finalizer string) (*object.Head, error) {
+	if !head.Holds(finalizer) {
+		return head, store.Delete(ctx, head)
 	}
-	err := s.breaker.try(head, plan.Delete, func() error { return s.Store.Delete(ctx, head) })
-	if patched && fault.Is(err, fault.Gone) {
-		return nil // someone else's delete took effect because of our patch
+	patched, err := store.PrepareDeletion(ctx, head, finalizer)
+	if err != nil {
+		return patched, err
 	}
-	return err
+	err = store.Delete(ctx, patched)
+	if fault.Is(err, fault.Gone) {
+		return patched, nil // someone else's delete took effect because of our patch
+	}
+	return patched, err
 }
 
 func (s *Session) writeForJob(ctx context.Context, change plan.Change) (head *object.Head, err error) {

@@ -23,7 +23,7 @@ type Store interface {
 	Get(ctx context.Context, ref object.Ref) (object.Object, error)
 	RemoveFinalizer(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error)
 	PrepareDeletion(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error)
-	SetCondition(ctx context.Context, head *object.Head, condition metav1.Condition) (*object.Head, error)
+	SetCondition(ctx context.Context, w *object.Workload, condition metav1.Condition) (*object.Head, error)
 	Delete(ctx context.Context, head *object.Head) error
 }
 
@@ -55,21 +55,27 @@ type Writer struct {
 	Brakes []Brake
 	// Archive, if set, stores a durable copy of a Workload that a change is about to make vanish.
 	Archive func(context.Context, *object.Head) error
+	// DryRun, if set, is asked before a Workload is archived for a change that may well be refused.
+	DryRun Store
+	// Limiter is shared by all sessions of a process. If it is nil, each has its own.
+	Limiter *Limiter
 	// Collecting, if set, is told of each object that is about to be patched and then deleted. It returns what to call if that fails.
 	Collecting func(types.UID) (failed func())
 }
 
-// Session is a run of related plans, such as one sweep's. They share a pace,
-// what has been learned about dead webhooks, and what a preview has planned.
+// Session is a run of related plans, such as one sweep's. They share what a preview has planned.
 type Session struct {
 	Writer
-	pacer   *pacer
-	breaker breaker
 	planned planned
 }
 
 // Begin starts a session.
-func (w Writer) Begin() *Session { return &Session{Writer: w, pacer: newPacer()} }
+func (w Writer) Begin() *Session {
+	if w.Limiter == nil {
+		w.Limiter = NewLimiter()
+	}
+	return &Session{Writer: w}
+}
 
 // Guard may stop a change, by returning the finding that says why.
 type Guard func(context.Context, plan.Change) *plan.Finding
@@ -91,7 +97,7 @@ func (s *Session) Apply(ctx context.Context, p plan.Plan, guards ...Guard) []pla
 			}
 		}
 		succeeded := true
-		for _, r := range s.applyStage(ctx, stage, guards) {
+		for _, r := range s.applyStage(ctx, stage, guards, p.Patient || len(findings) > 0) {
 			findings, written[r.finding.UID] = append(findings, r.finding), r.object
 			succeeded = succeeded && (r.finding.State == plan.Applied || r.finding.State == plan.Planned)
 		}
@@ -108,7 +114,8 @@ type result struct {
 	object  object.Object
 }
 
-func (s *Session) applyStage(ctx context.Context, changes []plan.Change, guards []Guard) []result {
+// applyStage gives way to other work only at a plan's first change. A plan that has begun is seen through.
+func (s *Session) applyStage(ctx context.Context, changes []plan.Change, guards []Guard, patient bool) []result {
 	results := make([]result, len(changes))
 	var writes sync.WaitGroup
 	for i, change := range changes {
@@ -116,16 +123,20 @@ func (s *Session) applyStage(ctx context.Context, changes []plan.Change, guards 
 			results[i].finding = *stopped
 			continue
 		}
-		// Brakes are asked in the write's own turn, so that a pause stops what is still in line.
-		s.pacer.enter()
-		apply := func() {
-			results[i] = s.apply(ctx, change)
-			s.pacer.leave(results[i].finding.Cause())
+		if s.Store == nil {
+			results[i] = s.plan(ctx, change)
+			continue
 		}
-		if s.Store == nil || len(changes) == 1 {
-			apply()
-		} else {
-			writes.Go(apply)
+		turn, err := s.Limiter.acquire(ctx, routeOf(change), patient || i > 0)
+		switch {
+		case fault.Is(err, fault.Deferred):
+			return []result{{finding: change.Deferred(fault.Of(err))}}
+		case err != nil:
+			results[i].finding = change.Blocked(fault.Of(err))
+		case len(changes) == 1:
+			results[i] = s.apply(ctx, change, turn)
+		default:
+			writes.Go(func() { results[i] = s.apply(ctx, change, turn) })
 		}
 	}
 	writes.Wait()
@@ -144,39 +155,60 @@ func (s *Session) check(ctx context.Context, change plan.Change, guards []Guard)
 	return nil
 }
 
-func (s *Session) apply(ctx context.Context, change plan.Change) result {
-	refund := func(brakes []Brake) {
-		for _, brake := range brakes {
-			brake.Refund(ctx, change)
-		}
-	}
+// admit asks the brakes, and returns the finding of the first that stops the change.
+func (s *Session) admit(ctx context.Context, change plan.Change) *plan.Finding {
 	for i, brake := range s.Brakes {
 		if stopped := brake.Admit(ctx, change); stopped != nil {
-			refund(s.Brakes[:i])
-			return result{finding: *stopped}
+			refund(ctx, change, s.Brakes[:i])
+			return stopped
 		}
 	}
-	changed := change.Result(s.Now())
-	if s.Store == nil {
-		s.planned.add(change)
-		return result{change.Finding(plan.Planned), changed}
-	}
+	return nil
+}
 
+func refund(ctx context.Context, change plan.Change, brakes []Brake) {
+	for _, brake := range brakes {
+		brake.Refund(ctx, change)
+	}
+}
+
+func (s *Session) plan(ctx context.Context, change plan.Change) result {
+	if stopped := s.admit(ctx, change); stopped != nil {
+		return result{finding: *stopped}
+	}
+	s.planned.add(change)
+	return result{change.Finding(plan.Planned), change.Result(s.Now())}
+}
+
+// apply asks the brakes in the change's own turn, so that a pause stops what is still in line.
+func (s *Session) apply(ctx context.Context, change plan.Change, turn *turn) result {
+	if stopped := s.admit(ctx, change); stopped != nil {
+		turn.cancel()
+		return result{finding: *stopped}
+	}
 	failed := func() {}
 	if target := change.Target.Header(); s.Collecting != nil && change.Action == plan.Delete && target.Holds(change.Finalizer) {
 		failed = s.Collecting(target.UID)
 	}
-	head, err := s.write(ctx, change)
-	if err != nil {
-		failed()
-		// Without an answer, the write may have been made.
-		if cause := fault.CauseOf(err); cause != fault.Unreachable && cause != fault.ServerError {
-			refund(s.Brakes)
+	head, err := s.write(ctx, change, !turn.proven || change.FailedBefore)
+	turn.release(err)
+	if err == nil {
+		changed := change.Result(s.Now())
+		if changed != nil {
+			changed.Header().ResourceVersion = head.ResourceVersion
 		}
-		return result{finding: change.Blocked(fault.Of(err))}
+		return result{change.Finding(plan.Applied), changed}
 	}
-	if changed != nil {
-		changed.Header().ResourceVersion = head.ResourceVersion
+
+	failed()
+	finding := change.Blocked(fault.Of(err))
+	written := head != nil && head.ResourceVersion != change.Target.Header().ResourceVersion
+	if written {
+		finding = change.HalfMade(fault.Of(err), head)
 	}
-	return result{change.Finding(plan.Applied), changed}
+	// Without an answer, the write may have been made.
+	if cause := fault.CauseOf(err); !written && cause != fault.Unreachable && cause != fault.ServerError {
+		refund(ctx, change, s.Brakes)
+	}
+	return result{finding: finding}
 }

@@ -32,6 +32,9 @@ func (s *Source) ping(ctx context.Context) {
 				due = again
 			}
 		}
+		if again := time.Now().Add(outcome.SweepAgainIn); outcome.SweepAgainIn > 0 && again.Before(due) {
+			due = again
+		}
 		next := time.Until(due)
 		switch {
 		case outcome.Reply != nil:

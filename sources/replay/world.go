@@ -81,8 +81,8 @@ func (w *world) PrepareDeletion(ctx context.Context, head *object.Head, finalize
 	return w.RemoveFinalizer(ctx, head, finalizer)
 }
 
-func (w *world) SetCondition(ctx context.Context, head *object.Head, condition metav1.Condition) (*object.Head, error) {
-	return w.change(ctx, head, plan.Change{Action: plan.Finish, Why: plan.Why{Reason: condition.Reason}})
+func (w *world) SetCondition(ctx context.Context, target *object.Workload, condition metav1.Condition) (*object.Head, error) {
+	return w.change(ctx, &target.Head, plan.Change{Action: plan.Finish, Why: plan.Why{Reason: condition.Reason}})
 }
 
 func (w *world) Delete(ctx context.Context, head *object.Head) error {

@@ -59,8 +59,8 @@ func TestLimitedInstallKeepsOnlyClusterScopedKindsInClusterRoles(t *testing.T) {
 }
 
 func TestExtraOwnersCanBeRead(t *testing.T) {
-	role := render(t, "ops", "extraOwners.batch={cronjobs}").named(t, "ClusterRole/ops:workloadgc")
-	for _, resource := range []string{"jobs", "cronjobs"} {
-		assert.Contains(t, rules(t, manifests{role}), rbacv1.PolicyRule{APIGroups: []string{"batch"}, Resources: []string{resource}, Verbs: []string{"get"}})
+	role := render(t, "ops", "extraOwners.batch={arrayjobs}").named(t, "ClusterRole/ops:workloadgc")
+	for _, resource := range []string{"jobs", "arrayjobs"} {
+		assert.Contains(t, rules(t, manifests{role}), rbacv1.PolicyRule{APIGroups: []string{"batch"}, Resources: []string{resource}, Verbs: []string{"get", "list"}})
 	}
 }

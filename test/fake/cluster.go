@@ -125,6 +125,9 @@ func (c *Cluster) Get(_ context.Context, ref object.Ref) (object.Object, error) 
 
 // Find implements view.View.
 func (c *Cluster) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
+	if index.ByName {
+		return view.GetByName(ctx, c.Get, index, key)
+	}
 	if err := c.admit(List, object.Ref{Kind: index.Kind, Namespace: namespace}); err != nil {
 		return nil, err
 	}
@@ -158,8 +161,8 @@ func (c *Cluster) PrepareDeletion(ctx context.Context, head *object.Head, finali
 }
 
 // SetCondition implements writer.Store, for the Finished condition.
-func (c *Cluster) SetCondition(_ context.Context, head *object.Head, condition metav1.Condition) (*object.Head, error) {
-	return c.write(Patch, head, plan.Change{Action: plan.Finish, Why: plan.Why{Reason: condition.Reason}})
+func (c *Cluster) SetCondition(_ context.Context, w *object.Workload, condition metav1.Condition) (*object.Head, error) {
+	return c.write(Patch, &w.Head, plan.Change{Action: plan.Finish, Why: plan.Why{Reason: condition.Reason}})
 }
 
 // Delete implements writer.Store.

@@ -16,6 +16,7 @@ import (
 
 const (
 	backlogSize = 3 * writer.MaxConcurrency
+	lastDone    = "expired-0009"
 	firstHeld   = "expired-0010"
 )
 

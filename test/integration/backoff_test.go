@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/epilog-k8s/epilog/shared/cluster"
-	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/state"
@@ -30,7 +29,8 @@ var longRun = state.Backoff{Failures: 6}
 func TestBackoffOutlivesTheProcess(t *testing.T) {
 	s, old := newScene(t), expired("old")
 	s.create(old)
-	s.editRecord(func(r *state.Record) { r.Backoff = longRun })
+	uid := s.get(old).GetUID()
+	s.editRecord(func(r *state.Record) { r.Refused = map[types.UID]state.Backoff{uid: longRun} })
 	revive, err := s.cluster.DeadWebhook(t.Context(), "dead.example.com", workloads, s.Namespace)
 	require.NoError(t, err)
 	update := product.Resource(handler.Updated, s.get(old))
@@ -39,25 +39,24 @@ func TestBackoffOutlivesTheProcess(t *testing.T) {
 	require.Equal(t, http.StatusServiceUnavailable, killed.Post(update).Status)
 	killed.Kill()
 	require.NoError(t, revive())
-	earned, restarted := s.record().Backoff, s.function(collector, apply...)
+	earned, restarted := s.record().Refused[uid], s.function(collector, apply...)
 
 	for _, function := range []*product.Server{restarted, replica} {
-		for _, e := range []event.Event{update, product.Ping()} {
-			answer := function.Post(e)
-			assert.Equal(t, http.StatusServiceUnavailable, answer.Status)
-			wait, err := strconv.Atoi(answer.RetryAfter)
-			require.NoError(t, err)
-			assert.Greater(t, time.Duration(wait)*time.Second, 2*state.FirstDelay, "the delay did not start again")
-		}
+		answer := function.Post(update)
+		assert.Equal(t, http.StatusServiceUnavailable, answer.Status)
+		wait, err := strconv.Atoi(answer.RetryAfter)
+		require.NoError(t, err)
+		assert.Greater(t, time.Duration(wait)*time.Second, 2*state.FirstDelay, "the delay did not start again")
+		assert.Equal(t, product.Accepted, function.Post(product.Ping()), "the sweep itself was done")
 	}
 	assert.Equal(t, map[string]int{"old": 1}, s.attempts(http.MethodPatch))
 	assert.Equal(t, longRun.Failures+1, earned.Failures)
-	assert.Equal(t, earned, s.record().Backoff)
+	assert.Equal(t, earned, s.record().Refused[uid])
 
-	s.editRecord(func(r *state.Record) { r.Backoff.Until = time.Now() })
+	s.editRecord(func(r *state.Record) { r.Refused[uid] = state.Backoff{Failures: earned.Failures, Until: time.Now()} })
 	assert.Equal(t, product.Accepted, restarted.Post(update))
 	assert.True(t, s.gone(old))
-	assert.Zero(t, s.record().Backoff, "a success clears it")
+	assert.Empty(t, s.record().Refused, "a success clears it")
 }
 
 func TestARefusedObjectBacksOffAlone(t *testing.T) {

@@ -33,7 +33,11 @@ func TestObservingNeedsNoPermissionToWriteState(t *testing.T) {
 			if tc.configMaps > 0 {
 				require.NoError(t, s.Client.Create(t.Context(), s.stateObject()))
 			}
-			epilog := s.serve(append(preview, "--as="+tc.as, "--handlers=workloadgc", shortLegs)...)
+			flags := append(preview, "--handlers=workloadgc", shortLegs)
+			if tc.as != "" {
+				flags = append(flags, "--as", tc.as)
+			}
+			epilog := s.serve(flags...)
 
 			follow(t, epilog, product.Ping())
 			epilog.Stop()

@@ -34,14 +34,14 @@ func killedSweepIsRunAgain(s *scene) {
 	b.assertCleared()
 }
 
-// The stored place is past the Workloads that were half done, and no scheduled sweep comes to the rescue.
+// The stored place is before the Workloads that were half done, and no scheduled sweep comes to the rescue.
 func killedRunIsTakenOver(s *scene) {
 	b, flags := s.newBacklog(), slices.Concat(apply, []string{"--sweep-every", "1h"})
 	killed := s.run(flags...)
 	b.awaitHalfDone(killed)
 	keeper := s.keeper()
 	killed.Await("it stored its place", func() bool {
-		return keeper.Load(s.t.Context(), collector).Sweep.Place.After > s.Namespace+"/"+firstHeld
+		return keeper.Load(s.t.Context(), collector).Sweep.Place.After == s.Namespace+"/"+lastDone
 	})
 
 	killed.Kill()

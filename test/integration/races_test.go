@@ -84,7 +84,12 @@ func TestWhatNoLongerCallsForAWriteIsNotHarmed(t *testing.T) {
 				return err
 			}})
 
-			assert.Empty(t, findings)
+			if r.method == http.MethodDelete {
+				require.Len(t, findings, 1, "the patch before the race was made, and is reported")
+				assert.Equal(t, plan.Release, findings[0].Action)
+			} else {
+				assert.Empty(t, findings)
+			}
 			assert.Equal(t, before, s.versions(r.target))
 		})
 	}

@@ -61,7 +61,12 @@ func together(t *testing.T, plays map[string]func(*scene)) {
 
 func sceneOn(t *testing.T, cluster *controlplane.Cluster) *scene {
 	t.Helper()
-	namespace, err := stage.New(t.Context(), cluster.Client, "test-"+rand.String(8))
+	return sceneNamed(t, cluster, "test-"+rand.String(8))
+}
+
+func sceneNamed(t *testing.T, cluster *controlplane.Cluster, name string) *scene {
+	t.Helper()
+	namespace, err := stage.New(t.Context(), cluster.Client, name)
 	require.NoError(t, err)
 	tap, err := cluster.Tap()
 	require.NoError(t, err)
@@ -116,14 +121,20 @@ func (s *scene) allowReading() {
 // allow gives a user verbs on resources of the namespace, which must be enough to preview it while it is empty.
 func (s *scene) allow(user string, verbs []string, resources ...string) {
 	s.t.Helper()
-	meta := metav1.ObjectMeta{Namespace: s.Namespace, Name: user}
+	s.grant(user, user, verbs, resources...)
+	s.await("the role allows a preview", func() bool { return s.sweep("--as", user).Wait() == 0 })
+}
+
+// grant binds a new role to a user. It takes effect a moment later.
+func (s *scene) grant(role, user string, verbs []string, resources ...string) {
+	s.t.Helper()
+	meta := metav1.ObjectMeta{Namespace: s.Namespace, Name: role}
 	require.NoError(s.t, s.Client.Create(s.t.Context(), &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{"*"}, Resources: resources, Verbs: verbs},
 	}}))
 	require.NoError(s.t, s.Client.Create(s.t.Context(), &rbacv1.RoleBinding{
-		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: user}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
+		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
 	}))
-	s.await("the role allows a preview", func() bool { return s.sweep("--as", user).Wait() == 0 })
 }
 
 // hold keeps back epilog's next request of that method about the named object.

@@ -32,6 +32,7 @@ func TestAChangingCluster(t *testing.T) {
 		{"history is lost under sweep and run", controlplane.V1beta2, survivesCompaction},
 		{"history is lost between the legs of a sweep", controlplane.V1beta2, resumesWithAnExpiredToken},
 		{"conversion is down, with Workloads stored in both versions", controlplane.V1beta1Stored, waitsForConversion},
+		{"conversion is down, and Kueue 0.15 has written in the version that is not stored", controlplane.V1beta1Stored, finishesWithoutConversion},
 		{"Kueue has been uninstalled", controlplane.V1beta2, releasesWhatKueueLeft},
 	} {
 		t.Run(step.name, func(t *testing.T) {
@@ -155,6 +156,20 @@ func waitsForConversion(s *scene) {
 	run.Stop()
 	s.assertTidied(l)
 	assert.ElementsMatch(s.t, []string{"single", "failed", "old", "expired", "since"}, s.written())
+}
+
+func finishesWithoutConversion(s *scene) {
+	orphan := admitted("orphan", fixture.Job("lost"))
+	s.create(orphan)
+	require.NoError(s.t, s.cluster.DeadConversion(s.t.Context()))
+	s.await("the Workload cannot be converted", func() bool {
+		_, err := s.Get(s.t.Context(), orphan)
+		return err != nil
+	})
+
+	epilog := s.sweep(applyAtOnce...)
+
+	assert.Equal(s.t, reclaimed("orphan"), reported(epilog))
 }
 
 func survivesCompaction(s *scene) {

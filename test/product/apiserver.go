@@ -3,6 +3,7 @@ package product
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -15,6 +16,7 @@ import (
 	"sync"
 	"testing"
 
+	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,6 +24,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 const kueueGroup = "/apis/kueue.x-k8s.io"
@@ -126,7 +129,12 @@ func (a *APIServer) list(r *http.Request) *unstructured.UnstructuredList {
 
 func (a *APIServer) write(r *http.Request, key string) *unstructured.Unstructured {
 	obj, sent := a.objects[key], &unstructured.Unstructured{}
-	assert.NoError(a.t, json.NewDecoder(r.Body).Decode(&sent.Object))
+	body, err := io.ReadAll(r.Body)
+	assert.NoError(a.t, err)
+	if r.Header.Get("Content-Type") == string(types.JSONPatchType) {
+		return a.patch(obj, body)
+	}
+	assert.NoError(a.t, json.Unmarshal(body, &sent.Object))
 	switch {
 	case r.Method == http.MethodDelete:
 		a.objects[key] = nil
@@ -141,6 +149,16 @@ func (a *APIServer) write(r *http.Request, key string) *unstructured.Unstructure
 		added, _, _ := unstructured.NestedSlice(sent.Object, "status", "conditions")
 		assert.NoError(a.t, unstructured.SetNestedSlice(obj.Object, append(had, added...), "status", "conditions"))
 	}
+	obj.SetResourceVersion(strconv.Itoa(len(a.writes)))
+	return obj
+}
+
+func (a *APIServer) patch(obj *unstructured.Unstructured, body []byte) *unstructured.Unstructured {
+	patch, err := jsonpatch.DecodePatch(body)
+	assert.NoError(a.t, err)
+	patched, err := patch.Apply(encode(obj))
+	assert.NoError(a.t, err)
+	assert.NoError(a.t, obj.UnmarshalJSON(patched))
 	obj.SetResourceVersion(strconv.Itoa(len(a.writes)))
 	return obj
 }

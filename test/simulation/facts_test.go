@@ -31,6 +31,26 @@ func (st state) namespaceOnHold(obj object.Object) bool {
 	return onHold(st.get(object.NamespaceRef(obj.Header().Namespace)))
 }
 
+// heldByOthers reports whether the hold of an owner, or of a pod's Workload, covers the object.
+func (st state) heldByOthers(obj object.Object) bool {
+	if pod, isPod := obj.(*object.Pod); isPod && managed(pod) {
+		if wl := st.groupWorkload(pod); wl != nil && (onHold(wl) || st.ownerOnHold(wl, false)) {
+			return true
+		}
+		if groupOf(pod) == "" && some(st.workloadsOf(pod), func(wl *object.Workload) bool { return onHold(wl) }) {
+			return true
+		}
+	}
+	return st.ownerOnHold(obj, true)
+}
+
+func (st state) ownerOnHold(obj object.Object, withPods bool) bool {
+	return some(st, func(owner object.Object) bool {
+		_, isPod := owner.(*object.Pod)
+		return owns(owner, obj) && (withPods || !isPod) && (onHold(owner) || st.ownerOnHold(owner, withPods))
+	})
+}
+
 // hasOwner also counts the Job that has let go of its Workload, but is still there.
 func (st state) hasOwner(wl *object.Workload) bool {
 	return some(wl.Owners, st.exists) || st.withUID(types.UID(wl.Labels[kueue.JobUIDLabel])) != nil

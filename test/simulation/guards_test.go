@@ -71,8 +71,10 @@ func (l looseStore) PrepareDeletion(ctx context.Context, head *object.Head, fina
 	return l.Store.PrepareDeletion(ctx, l.loose(head), finalizer)
 }
 
-func (l looseStore) SetCondition(ctx context.Context, head *object.Head, c metav1.Condition) (*object.Head, error) {
-	return l.Store.SetCondition(ctx, l.loose(head), c)
+func (l looseStore) SetCondition(ctx context.Context, w *object.Workload, c metav1.Condition) (*object.Head, error) {
+	unpinned := *w
+	unpinned.Head = *l.loose(&w.Head)
+	return l.Store.SetCondition(ctx, &unpinned, c)
 }
 
 func (l looseStore) Delete(ctx context.Context, head *object.Head) error {

@@ -28,11 +28,11 @@ const (
 	atTheWrite    window = iota // the rule rests on the object written, or on what cannot be undone
 	sinceWitness                // from the request before the write
 	sinceDecision               // from the oldest read that the decision was shown
-	sinceHoldRead               // from the read of the Namespace
+	sinceHoldRead               // from the oldest read of the decision or of a hold
 )
 
 func (w write) opens(win window, now int) int {
-	return min(now, [...]int{atTheWrite: now, sinceWitness: w.sentAt, sinceDecision: w.reads.objects, sinceHoldRead: w.reads.namespace}[win])
+	return min(now, [...]int{atTheWrite: now, sinceWitness: w.sentAt, sinceDecision: w.reads.objects, sinceHoldRead: min(w.reads.namespace, w.reads.objects)}[win])
 }
 
 // rule is something that no write may do.

@@ -12,7 +12,7 @@ const leftUndone = "two sweeps leave undone: "
 // overdue returns the first thing that epilog promises to do and has not done, or nil.
 func (st state) overdue(p policy.Policy) *violation {
 	for _, obj := range st {
-		if !namespaced(obj) || onHold(obj) || st.namespaceOnHold(obj) {
+		if !namespaced(obj) || onHold(obj) || st.namespaceOnHold(obj) || st.heldByOthers(obj) {
 			continue
 		}
 		var due string
@@ -62,7 +62,7 @@ func (st state) memberDue(pod *object.Pod) bool {
 	default:
 		// Which pod is next in line is the handler's choice, so none is due while one of them must stay.
 		return !active(pod) && st.replaced(pod, wl) && !some(members, func(p *object.Pod) bool {
-			return blocksItsName(p) || !active(p) && managed(p) && (onHold(p) || stopsGroup(p))
+			return blocksItsName(p) || !active(p) && managed(p) && (onHold(p) || st.heldByOthers(p) || stopsGroup(p))
 		})
 	}
 }

@@ -33,8 +33,6 @@ type replica struct {
 	timers  []dispatch.Due
 	event   *event.Event // the one in hand
 	reads   reads        // of the decision in hand
-	// webhookRefusals counts those that the work in hand has met.
-	webhookRefusals int
 }
 
 // parts are what a replica is made of, so that a test can wrap them.
@@ -64,7 +62,7 @@ func (s *simulation) newReplica(name string) *replica {
 }
 
 func (r *replica) start(e *event.Event, work func() dispatch.Outcome) {
-	r.busy, r.event, r.webhookRefusals = true, e, 0
+	r.busy, r.event = true, e
 	go func() {
 		r.timers = append(r.timers, work().Later...)
 		r.busy = false

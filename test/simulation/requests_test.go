@@ -84,9 +84,6 @@ func (s *simulation) serve() {
 	}
 }
 
-// breakerTrips is after how many webhook failures the writer starts to probe at random, which no seed could repeat.
-const breakerTrips = 8
-
 func (s *simulation) carryOut(req request) error {
 	writes := req.verb == patch || req.verb == remove
 	switch {
@@ -96,10 +93,7 @@ func (s *simulation) carryOut(req request) error {
 		return req.do(req.sentAt)
 	case req.verb == patch && s.webhooksDown:
 		s.tally[webhookRefused]++
-		if req.from.webhookRefusals++; req.from.webhookRefusals < breakerTrips {
-			return fault.New(fault.WebhookDown, "Kueue's webhook is unreachable")
-		}
-		return fault.New(fault.ServerError, "Kueue's webhook has timed out")
+		return fault.New(fault.WebhookDown, "Kueue's webhook is unreachable")
 	case s.oneIn(s.failOneIn):
 		s.tally[requestFailed]++
 		cause := oneOf(s.world, fault.Unreachable, fault.Throttled, fault.ServerError, fault.Forbidden)

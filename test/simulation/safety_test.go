@@ -18,6 +18,7 @@ const (
 	lastUnretriableLost  = "a group loses its last unretriable pod"
 	ownerLives           = "a Workload with a live owner is taken for an orphan"
 	quotaInUse           = "a Workload with a pod that may run is taken for an orphan"
+	ownersHoldIgnored    = "something is changed whose owner or Workload is held"
 	tooYoung             = "absence counts against an object under the minimum age"
 )
 
@@ -31,6 +32,7 @@ var rules = []rule{
 	{"a held object is changed", atTheWrite, func(_ state, w write) bool { return onHold(w.before) }},
 	{"something in a held namespace is changed", sinceHoldRead, func(st state, w write) bool { return st.namespaceOnHold(w.before) }},
 
+	{ownersHoldIgnored, sinceHoldRead, func(st state, w write) bool { return st.heldByOthers(w.before) }},
 	{notExpired, atTheWrite, func(_ state, w write) bool {
 		wl, isWorkload := w.before.(*object.Workload)
 		return w.deletes && (!isWorkload || !expired(wl, w.policy))

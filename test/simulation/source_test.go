@@ -113,7 +113,19 @@ func (v *sharingView) Get(_ context.Context, ref object.Ref) (object.Object, err
 	return got.object(ref)
 }
 
-func (v *sharingView) Find(_ context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
+func (v *sharingView) getForHold(_ context.Context, ref object.Ref) (object.Object, error) {
+	got, err := v.share(query{namespace: ref.String()}, sharedFor, func() (reading, error) { return v.read(get, ref, "for a hold") })
+	if err != nil {
+		return nil, err
+	}
+	v.reads.namespace = min(v.reads.namespace, got.revision)
+	return got.object(ref)
+}
+
+func (v *sharingView) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
+	if index.ByName {
+		return view.GetByName(ctx, v.getForHold, index, key)
+	}
 	keep := sharedFor
 	if index.Steady {
 		keep = steadyFor

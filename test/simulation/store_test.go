@@ -29,8 +29,8 @@ func (s store) PrepareDeletion(ctx context.Context, head *object.Head, finalizer
 	return s.RemoveFinalizer(ctx, head, finalizer)
 }
 
-func (s store) SetCondition(_ context.Context, head *object.Head, c metav1.Condition) (*object.Head, error) {
-	return s.write(patch, head, c.Type+", "+c.Reason, func(obj object.Object) {
+func (s store) SetCondition(_ context.Context, w *object.Workload, c metav1.Condition) (*object.Head, error) {
+	return s.write(patch, &w.Head, c.Type+", "+c.Reason, func(obj object.Object) {
 		setCondition(&obj.(*object.Workload).Status.Conditions, c.Type, c.Status, c.Reason)
 	})
 }

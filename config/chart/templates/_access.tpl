@@ -19,7 +19,7 @@ A ServiceAccount with its roles. Takes a dict of
 {{- if $handler.readsOwners }}
 {{- range list ($.root.Files.Get "owners.yaml" | fromYaml) $values.extraOwners }}
 {{- range $group, $resources := . }}
-{{- $work = append $work (dict "apiGroups" (list $group) "resources" $resources "verbs" (list "get")) }}
+{{- $work = append $work (dict "apiGroups" (list $group) "resources" $resources "verbs" (list "get" "list")) }}
 {{- end }}
 {{- end }}
 {{- end }}

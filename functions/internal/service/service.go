@@ -87,7 +87,7 @@ func (o *Options) Start(ctx context.Context, live settings.Live, report func(pla
 		pause = &brakes.Pause{Shelf: live.Shelf}
 		s.Config.Writer.Brakes = append(s.Config.Writer.Brakes, pause)
 		if o.budget > 0 {
-			budget = &brakes.Budget{Shelf: live.Shelf, PerHour: o.budget, Now: live.Config.Writer.Now}
+			budget = &brakes.Budget{Shelf: live.Shelf, PerHour: o.budget, Now: live.Config.Writer.Now, Shared: len(live.Config.Writer.Scope.Namespaces) != 1}
 			s.Config.Writer.Brakes = append(s.Config.Writer.Brakes, budget)
 		}
 	}

@@ -72,6 +72,7 @@ func (o *Options) Extend(ctx context.Context, live *settings.Live) error {
 		return fmt.Errorf("--archive: %w", err)
 	}
 	client := live.Client
+	live.Config.Writer.DryRun = client.DryRun()
 	live.Config.Writer.Archive = func(ctx context.Context, head *object.Head) error {
 		whole, err := client.GetWhole(ctx, head.Ref())
 		if err != nil {

@@ -27,10 +27,10 @@ type gauge struct {
 }
 
 var gauges = []gauge{
-	{"epilog.backoff.failures", "", "Failures of the cluster in a row; 0 when the handler is not backing off",
-		func(r state.Record) float64 { return float64(r.Backoff.Failures) }},
-	{"epilog.backoff.until.timestamp", "s", "When the handler may try again",
-		func(r state.Record) float64 { return seconds(r.Backoff.Until) }},
+	{"epilog.backoff.failures", "", "The longest run of failures that may pass; 0 when nothing is backing off",
+		func(r state.Record) float64 { return float64(r.LongestBackoff().Failures) }},
+	{"epilog.backoff.until.timestamp", "s", "When that work may be tried again",
+		func(r state.Record) float64 { return seconds(r.LongestBackoff().Until) }},
 	{"epilog.refused.objects", "", "Objects that back off alone",
 		func(r state.Record) float64 { return float64(len(r.Refused)) }},
 	{"epilog.last_sweep.timestamp", "s", "When a sweep last reached the end; 0 if none has",
