@@ -66,11 +66,6 @@ func (h Hint) Payload() (object.Object, error) {
 	return obj, nil
 }
 
-// Carries reports whether obj, which was decoded from the event's data, is what Payload would return.
-func (h Hint) Carries(obj object.Object) bool {
-	return obj != nil && len(h.payload) > 0 && obj.Header().Ref() == h.Ref
-}
-
 // AsReference returns an event that only names the hint's object, so that whoever handles it reads the object afresh.
 func (h Hint) AsReference(original *Event) *Event {
 	e := ForObject(original.Source(), handler.Added, h.Ref.Kind.Group+"/", h.Ref, nil, original.Time())

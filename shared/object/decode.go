@@ -33,19 +33,6 @@ func Decode(kind schema.GroupKind, data []byte) (Object, error) {
 	return settle(obj, kind, json.Unmarshal(data, decodable(obj, kind), JSON))
 }
 
-// DecodeNext reads the next object of the given kind from a stream.
-func DecodeNext(kind schema.GroupKind, in *jsontext.Decoder) (Object, error) {
-	if kind == JobKind {
-		data, err := in.ReadValue()
-		if err != nil {
-			return nil, Unquoted(err)
-		}
-		return Decode(kind, data)
-	}
-	obj := blank(kind)
-	return settle(obj, kind, json.UnmarshalDecode(in, decodable(obj, kind)))
-}
-
 // DecodeItem reads the next item of a list. One whose fields make no sense is
 // returned as far as it could be read, with Malformed set, so that it costs no other item.
 func DecodeItem(kind schema.GroupKind, in *jsontext.Decoder) (Object, error) {

@@ -1,12 +1,10 @@
 package object_test
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -38,16 +36,6 @@ func TestDecode(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, pod, obj.(*object.Pod).Ref())
 		})
-	}
-}
-
-func TestDecodeNextReadsAStream(t *testing.T) {
-	a, b := fixture.Workload("a"), fixture.Workload("b").Finished("Failed")
-	in := jsontext.NewDecoder(bytes.NewReader(append(fixture.JSON(a), fixture.JSON(b)...)))
-	for _, want := range fixture.Objects(a, b) {
-		got, err := object.DecodeNext(object.WorkloadKind, in)
-		require.NoError(t, err)
-		assert.Equal(t, want, got)
 	}
 }
 

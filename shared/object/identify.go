@@ -1,8 +1,6 @@
 package object
 
 import (
-	"bytes"
-
 	"github.com/go-json-experiment/json"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -42,18 +40,6 @@ func Identify(data []byte) (Identity, error) {
 		Ref:        Ref{Kind: KindOf(either.APIVersion, either.Kind), Namespace: at.Namespace, Name: at.Name},
 		APIVersion: either.APIVersion, UID: at.UID, ResourceVersion: at.ResourceVersion,
 	}, nil
-}
-
-// Announced returns the kind that an object's JSON begins by stating, as Knative's does, or else none.
-// It is a guess, which decoding confirms.
-func Announced(data []byte) schema.GroupKind {
-	rest, stated := bytes.CutPrefix(data[:min(len(data), 128)], []byte(`{"apiVersion":"`))
-	apiVersion, rest, followed := bytes.Cut(rest, []byte(`","kind":"`))
-	kind, _, closed := bytes.Cut(rest, []byte(`"`))
-	if !stated || !followed || !closed {
-		return schema.GroupKind{}
-	}
-	return KindOf(string(apiVersion), string(kind))
 }
 
 // Stub returns an object that has nothing but its address.

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// MaxBody is the limit on a request's body. Kubernetes stores objects of up to
+	// maxBody is the limit on a request's body. Kubernetes stores objects of up to
 	// 1.5 MiB and accepts 3 MiB, which leaves room for JSON and an envelope.
-	MaxBody = 8 << 20
+	maxBody = 8 << 20
 	// smallBody is what any request may bring. Larger bodies share maxLargeBodies.
 	smallBody      = 32 << 10
 	maxLargeBodies = 32 << 20
@@ -26,7 +26,7 @@ const (
 )
 
 var (
-	errTooLarge = fmt.Errorf("the body is over the limit of %d MiB", MaxBody>>20)
+	errTooLarge = fmt.Errorf("the body is over the limit of %d MiB", maxBody>>20)
 	errNoRoom   = fmt.Errorf("the large bodies in flight are over the limit of %d MiB in all", maxLargeBodies>>20)
 	errTooSlow  = fmt.Errorf("the body did not arrive within the limit of %.0f s", bodyTimeout.Seconds())
 )
@@ -52,10 +52,10 @@ func (s *share) release() {
 }
 
 func (s *share) readBody(w http.ResponseWriter, request *http.Request) ([]byte, *refusal) {
-	if request.ContentLength > MaxBody {
+	if request.ContentLength > maxBody {
 		return nil, &refusal{status: http.StatusRequestEntityTooLarge, cause: errTooLarge}
 	}
-	body, err := s.read(request.Context(), http.MaxBytesReader(w, request.Body, MaxBody), request.ContentLength)
+	body, err := s.read(request.Context(), http.MaxBytesReader(w, request.Body, maxBody), request.ContentLength)
 	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
 	case err == nil:
 		return body, nil
@@ -75,7 +75,7 @@ func (s *share) read(ctx context.Context, in io.Reader, announced int64) ([]byte
 	body := make([]byte, 0, min(announced, smallBody)+bytes.MinRead)
 	for {
 		if len(body) == cap(body) {
-			size := min(2*len(body), MaxBody+1) // one more, to meet the end
+			size := min(2*len(body), maxBody+1) // one more, to meet the end
 			if !s.growTo(int64(size)) {
 				return nil, errNoRoom
 			}

@@ -25,7 +25,7 @@ func TestOnlyLargeBodiesTakeRoom(t *testing.T) {
 		"empty":                      {0, 0, false},
 		"small":                      {smallBody, smallBody, false},
 		"small, unannounced":         {4000, -1, false},
-		"small, announced as larger": {4000, MaxBody, false},
+		"small, announced as larger": {4000, maxBody, false},
 		"large":                      {2 * smallBody, 2 * smallBody, true},
 		"large, unannounced":         {2 * smallBody, -1, true},
 	} {
@@ -48,7 +48,7 @@ func TestLargeBodiesShareTheRoom(t *testing.T) {
 		body                  string
 		sent, atOnce, refused int64
 	}{
-		"the largest are refused": {strings.Repeat(" ", MaxBody), 5, 3, 2},
+		"the largest are refused": {strings.Repeat(" ", maxBody), 5, 3, 2},
 		"dense ones take turns":   {strings.Repeat(",", input.MaxValues/2), 5, 2, 0},
 		"middling ones all fit":   {strings.Repeat(" ", 100<<10), 100, 100, 0},
 	} {

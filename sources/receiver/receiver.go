@@ -23,14 +23,14 @@ import (
 )
 
 const (
-	// MaxInFlight is how many requests are worked on at once. Others get 429.
-	MaxInFlight = 128
+	// maxInFlight is how many requests are worked on at once. Others get 429.
+	maxInFlight = 128
 	// maxErrorBody keeps well under the 768 bytes beyond which Knative's
 	// in-memory dispatcher crashes when it dead-letters the answer.
 	maxErrorBody = 600
 )
 
-var errBusy = fmt.Errorf("the requests in flight are at the limit of %d", MaxInFlight)
+var errBusy = fmt.Errorf("the requests in flight are at the limit of %d", maxInFlight)
 
 // Sink does what events call for.
 type Sink interface {
@@ -55,7 +55,7 @@ type Receiver struct {
 
 // New returns a receiver.
 func New(sink Sink, log *slog.Logger) *Receiver {
-	return &Receiver{sink: sink, log: log, slots: make(chan struct{}, MaxInFlight), room: newRoom()}
+	return &Receiver{sink: sink, log: log, slots: make(chan struct{}, maxInFlight), room: newRoom()}
 }
 
 // refusal is an answer other than success.
@@ -106,7 +106,7 @@ func (r *Receiver) receive(w http.ResponseWriter, request *http.Request) (reply 
 
 	held := share{room: r.room}
 	defer held.release()
-	events, refused := decode(w, request, &held)
+	events, refused := readEvents(w, request, &held)
 	if batcher, ok := r.sink.(BatchSink); ok && len(events) > 0 {
 		outcome := batcher.DispatchAll(request.Context(), events)
 		outcome.Log(r.log, events[0].ID())

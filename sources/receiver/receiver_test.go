@@ -96,7 +96,7 @@ func answer(t *testing.T, r *Receiver, request *http.Request) *httptest.Response
 }
 
 func TestAnswers(t *testing.T) {
-	largest := strings.Repeat(" ", MaxBody)
+	largest := strings.Repeat(" ", maxBody)
 	for name, tc := range map[string]struct {
 		request           *http.Request
 		delivered, status int
@@ -109,7 +109,7 @@ func TestAnswers(t *testing.T) {
 		"a lasting refusal":          {post(structured, eventWithID("refused")), 1, 200, "", ""},
 		"the largest body":           {unsized(binary(largest)), 1, 200, "", ""},
 		"an unusable event":          {post(structured, eventWithID("unusable")), 1, 400, "names no object", ""},
-		"no id":                      {post(structured, eventWithID("")), 0, 400, "attribute id", ""},
+		"no id":                      {post(structured, eventWithID("")), 0, 400, `attribute "id"`, ""},
 		"no version":                 {post("", "", "ce-type", "t"), 0, 400, "specversion", ""},
 		"broken JSON":                {post(structured, `{"`+fixture.Secret+`"}`), 0, 400, "malformed", ""},
 		"an invalid member":          {post(batched, batchOf("1", "")), 0, 400, "event 2 of the batch", ""},
@@ -152,7 +152,7 @@ func TestTooManyInFlight(t *testing.T) {
 			<-done
 			return byID(ctx, e)
 		})
-		for range MaxInFlight {
+		for range maxInFlight {
 			go answer(t, r, binary(""))
 		}
 		synctest.Wait()

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"runtime"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -16,7 +15,6 @@ const (
 	headerTimeout = 10 * time.Second
 	bodyTimeout   = 30 * time.Second
 	idleTimeout   = 2 * time.Minute
-	ballast       = 4 << 20
 	maxHeaders    = 64 << 10
 	// maxConnections bounds what unfinished headers can hold. Further ones wait to be accepted.
 	maxConnections = 2048
@@ -33,10 +31,6 @@ const (
 func Serve(ctx context.Context, listener net.Listener, events http.Handler, linger func()) error {
 	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
-
-	// The live heap is so small that the garbage collector would run every few hundred events.
-	// It counts these bytes, which are never touched and so take no memory.
-	defer runtime.KeepAlive(make([]byte, ballast))
 
 	server := &http.Server{
 		Handler:           withProbes(ctx, events),

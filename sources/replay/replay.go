@@ -63,19 +63,17 @@ func (r *Replay) Seed(obj object.Object) {
 	r.allowance++
 }
 
-// Feed moves the clock on to the event's time and handles the event. Its data's object may be
-// given, if it is already decoded. An error means that the event is unusable.
-func (r *Replay) Feed(ctx context.Context, e *event.Event, decoded object.Object) error {
+// Feed moves the clock on to the event's time and handles the event. An error means that the event is unusable.
+func (r *Replay) Feed(ctx context.Context, e *event.Event) error {
 	hint, aboutObject, err := event.ParseHint(e)
 	if err != nil {
 		return err
 	}
 	var obj object.Object
 	if aboutObject && (hint.Ref.Namespace == "" || r.dispatcher.Writer.Scope.Contains(hint.Ref.Namespace)) {
-		if obj = decoded; !hint.Carries(obj) {
-			if obj, err = hint.Payload(); err != nil {
-				return err
-			}
+		obj, err = hint.Payload()
+		if err != nil {
+			return err
 		}
 		if obj == nil {
 			r.References++

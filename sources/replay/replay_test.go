@@ -43,9 +43,9 @@ func TestTheRecordingPlansWhatKueueDidNext(t *testing.T) {
 	property.Check(t, func(r *rapid.T) {
 		timeline, findings := start(nil)
 		for i := range recording {
-			require.NoError(r, timeline.Feed(t.Context(), &recording[i], nil))
+			require.NoError(r, timeline.Feed(t.Context(), &recording[i]))
 			for _, again := range rapid.SliceOfN(rapid.IntRange(0, i), 0, 2).Draw(r, "repeats") {
-				require.NoError(r, timeline.Feed(t.Context(), &recording[again], nil))
+				require.NoError(r, timeline.Feed(t.Context(), &recording[again]))
 			}
 		}
 		timeline.Close(t.Context())
@@ -96,7 +96,7 @@ func TestTimelines(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			timeline, findings := start(new(time.Hour))
 			for i := range tc.events {
-				require.NoError(t, timeline.Feed(t.Context(), &tc.events[i], nil))
+				require.NoError(t, timeline.Feed(t.Context(), &tc.events[i]))
 			}
 			timeline.Advance(t.Context(), fixture.Now.AddDate(5000, 0, 0))
 			end := timeline.Close(t.Context())

@@ -1,19 +1,12 @@
 package stored
 
 import (
-	"bufio"
 	"context"
 	"io"
 )
 
-// stdinBuffer is the most that Linux lets any user put in a pipe.
-const stdinBuffer = 1 << 20
-
-// fromStdin reads in large blocks, because each read costs a hand-off.
-func fromStdin(ctx context.Context, in io.Reader) io.Reader {
-	widen(in)
-	return bufio.NewReaderSize(&interruptible{ctx: ctx, in: in}, stdinBuffer)
-}
+// stdinBuffer is what a pipe holds on Linux.
+const stdinBuffer = 64 << 10
 
 // interruptible stops waiting for input when ctx ends. Closing a terminal or a pipe would not end a read of it.
 //

@@ -2,7 +2,6 @@ package stored
 
 import (
 	"errors"
-	"net/url"
 	"strings"
 	"time"
 
@@ -68,11 +67,8 @@ func kcatHeaders(value jsontext.Value) (map[string][]string, error) {
 
 	headers := map[string][]string{}
 	for i := 0; i < len(flat); i += 2 {
-		name, value := strings.ToLower(flat[i]), flat[i+1]
-		if strings.HasPrefix(name, "ce_") { // Kafka carries values as they are, and FromBinary undoes HTTP's encoding
-			value = url.PathEscape(value)
-		}
-		headers[name] = append(headers[name], value)
+		name := strings.ToLower(flat[i])
+		headers[name] = append(headers[name], flat[i+1])
 	}
 	return headers, nil
 }

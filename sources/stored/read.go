@@ -10,7 +10,6 @@ import (
 
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/input"
-	"github.com/epilog-k8s/epilog/shared/object"
 )
 
 // Format is how each record holds its event.
@@ -25,9 +24,7 @@ const (
 // Record is an event, or the reason why there is none.
 type Record struct {
 	Event event.Event
-	// Object is the one in the event's data, if it could be decoded on the way.
-	Object object.Object
-	Err    error
+	Err   error
 	// File and Line say where it is, and Number which of the file's records.
 	File         string
 	Line, Number int
@@ -61,10 +58,10 @@ func (f Format) records(name string, frames *framer) cursor {
 	return func() (Record, bool) {
 		// Nearly every line is one whole event, and then parsing it is all the framing it needs.
 		if text := frames.wholeLine(); text != nil {
-			if e, obj, err := f.parse(text); err == nil {
+			if e, err := f.parse(text); err == nil {
 				frames.rest, frames.lost, frames.indent = nil, false, 0
 				number++
-				return Record{Event: e, Object: obj, File: name, Line: frames.line, Number: number}, true
+				return Record{Event: e, File: name, Line: frames.line, Number: number}, true
 			}
 		}
 		text, line, err := frames.next()
@@ -74,29 +71,28 @@ func (f Format) records(name string, frames *framer) cursor {
 		number++
 		record := Record{File: name, Line: line, Number: number, Err: err}
 		if err == nil {
-			record.Event, record.Object, record.Err = f.parse(text)
+			record.Event, record.Err = f.parse(text)
 		}
 		return record, true
 	}
 }
 
-func (f Format) parse(text []byte) (event.Event, object.Object, error) {
+func (f Format) parse(text []byte) (event.Event, error) {
 	if err := input.CheckValues(text); err != nil {
-		return event.Event{}, nil, err
+		return event.Event{}, err
 	}
-	e, obj, err := f.decode(text)
+	e, err := f.decode(text)
 	if err == nil {
 		err = input.CheckValues(e.Data()) // base64 hides them
 	}
-	return e, obj, err
+	return e, err
 }
 
-func (f Format) decode(text []byte) (event.Event, object.Object, error) {
+func (f Format) decode(text []byte) (event.Event, error) {
 	if f == Kcat {
-		e, err := fromKcat(text)
-		return e, nil, err
+		return fromKcat(text)
 	}
-	e, obj, err := event.FromJSONWithObject(text)
+	e, err := event.FromJSON(text)
 	switch {
 	case err == nil || bytes.Contains(text, []byte(`"specversion":`)):
 	case bytes.Contains(text, []byte(`"payload"`)):
@@ -104,7 +100,7 @@ func (f Format) decode(text []byte) (event.Event, object.Object, error) {
 	case bytes.Contains(text, []byte(`"apiVersion"`)):
 		err = fmt.Errorf(`%w; for kubectl's output, use --from-dump or "epilog sweep -f"`, err)
 	}
-	return e, obj, err
+	return e, err
 }
 
 // failure is a cursor over one bad record.

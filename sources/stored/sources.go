@@ -52,7 +52,7 @@ func (r Reader) Records(ctx context.Context, sources []string) iter.Seq[Record] 
 
 func (r Reader) open(ctx context.Context, source string) cursor {
 	if source == "-" {
-		return r.Format.read("standard input", fromStdin(ctx, r.Stdin))
+		return r.Format.read("standard input", &interruptible{ctx: ctx, in: r.Stdin})
 	}
 	name := store.Name(source)
 	if local, isLocal := store.Folder(source); isLocal {

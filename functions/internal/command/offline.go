@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"runtime/debug"
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/dispatch"
@@ -23,8 +22,6 @@ func (o *options) offline(ctx context.Context, files []string, progress func(rea
 	if err != nil {
 		return dispatch.Config{}, err
 	}
-	// Nearly all of the heap is the saved objects, which the default would let garbage double.
-	debug.SetGCPercent(40)
 	saved, unseen, read := snapshot.New(), newUnseen(scope), 0
 	err = o.readDumps(ctx, files, func(obj object.Object) {
 		saved.Put(obj)

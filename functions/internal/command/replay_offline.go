@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"runtime/debug"
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/dispatch"
@@ -20,8 +19,6 @@ func (r *replayCommand) offlineReplay(ctx context.Context, records iter.Seq[stor
 	if err != nil {
 		return err
 	}
-	// Each event leaves kilobytes of garbage, and the heap that stays is small.
-	debug.SetGCPercent(300)
 	printer := report.NewTimelinePrinter(r.progress.Above(r.Out), r.format)
 	timeline := replay.New(dispatch.Config{Handlers: r.handlers, Writer: writer.Writer{Scope: scope}, Report: printer.Print}, r.sweepEvery)
 	unseen := newUnseen(scope)
@@ -36,7 +33,7 @@ func (r *replayCommand) offlineReplay(ctx context.Context, records iter.Seq[stor
 	timeline.Advance(ctx, r.reader.Window.Since)
 	for record := range records {
 		unseen.seeEvent(&record.Event)
-		if err := timeline.Feed(ctx, &record.Event, record.Object); err != nil {
+		if err := timeline.Feed(ctx, &record.Event); err != nil {
 			r.complain(&record, err)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 func TestToJSONGivesOneLineThatReadsBack(t *testing.T) {
 	for _, tc := range []struct{ contentType, data, member, readBack string }{
 		{"application/json", "{\n  \"a\": 1\n}", `"data":{"a":1}`, `{"a":1}`},
-		{"application/vnd.x+json", `[1]`, `"data":[1]`, `[1]`},
+		{"application/vnd.x+json", `[1]`, `"data_base64":`, `[1]`},
 		{"application/json", `{"cut`, `"data_base64":`, `{"cut`},
 		{"text/plain", "two\nlines", `"data":"two\nlines"`, "two\nlines"},
 		{"image/png", "\x89PNG", `"data_base64":`, "\x89PNG"},

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strings"
 
-	ce "github.com/cloudevents/sdk-go/v2/event"
+	"github.com/cloudevents/sdk-go/v2/binding/format"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/epilog-k8s/epilog/shared/event"
@@ -15,13 +15,13 @@ import (
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
-// maxBatch is more of ApiServerSource's smallest events than fit in a body.
+// maxBatch is the limit on the events in a batch. Even the smallest events of an ApiServerSource reach maxBody first.
 const maxBatch = 25_000
 
 var errLongBatch = errors.New("the batch is over the limit of 25,000 events")
 
-// decode returns all of a request's events, or none and the reason.
-func decode(w http.ResponseWriter, request *http.Request, held *share) ([]event.Event, *refusal) {
+// readEvents returns all of a request's events, or none and the reason.
+func readEvents(w http.ResponseWriter, request *http.Request, held *share) ([]event.Event, *refusal) {
 	parse, err := parserFor(request.Header)
 	if err != nil {
 		return nil, &refusal{status: http.StatusUnsupportedMediaType, cause: err}
@@ -30,7 +30,7 @@ func decode(w http.ResponseWriter, request *http.Request, held *share) ([]event.
 	if refused != nil {
 		return nil, refused
 	}
-	events, err := parse(body)
+	events, err := parse(bytes.TrimPrefix(body, []byte("\uFEFF")))
 	for i := 0; err == nil && i < len(events); i++ {
 		err = input.CheckValues(events[i].Data())
 	}
@@ -44,32 +44,32 @@ func decode(w http.ResponseWriter, request *http.Request, held *share) ([]event.
 	}
 }
 
+// parserFor chooses between structured, batch and binary mode, before any of the body is read.
 func parserFor(header http.Header) (func([]byte) ([]event.Event, error), error) {
 	if encoding := header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
 		return nil, fmt.Errorf("cannot read Content-Encoding %.40q", encoding)
 	}
-	mediaType, _, _ := strings.Cut(strings.ToLower(header.Get("Content-Type")), ";")
-	switch mediaType = strings.TrimSpace(mediaType); {
-	case mediaType == ce.ApplicationCloudEventsJSON:
-		return func(body []byte) ([]event.Event, error) { return one(event.FromJSON(withoutBOM(body))) }, nil
-	case mediaType == ce.ApplicationCloudEventsBatchJSON:
-		return batch, nil
-	case strings.HasPrefix(mediaType, "application/cloudevents"):
-		return nil, fmt.Errorf("cannot read %.80q: only the JSON format is supported", mediaType)
+	contentType := strings.ToLower(header.Get("Content-Type"))
+	switch {
+	case format.Lookup(contentType) == format.JSON:
+		return func(body []byte) ([]event.Event, error) { return one(event.FromJSON(body)) }, nil
+	case format.Lookup(contentType) == format.JSONBatch:
+		return parseBatch, nil
+	case format.IsFormat(contentType):
+		return nil, fmt.Errorf("cannot read %.80q: only the JSON format is supported", contentType)
 	case header.Get("Ce-Specversion") != "" || header.Get("Ce-Type") != "":
-		return func(body []byte) ([]event.Event, error) {
-			return one(event.FromBinary("ce-", header, withoutBOM(body)))
-		}, nil
+		return func(body []byte) ([]event.Event, error) { return one(event.FromBinary("ce-", header, body)) }, nil
 	default:
-		return nil, errors.New("not a CloudEvent: send ce- headers, or Content-Type " + ce.ApplicationCloudEventsJSON)
+		return nil, errors.New("not a CloudEvent: send ce- headers, or Content-Type " + format.JSON.MediaType())
 	}
 }
 
 func one(e event.Event, err error) ([]event.Event, error) { return []event.Event{e}, err }
 
-// batch reads one member at a time, so that an array of anything else costs nothing.
-func batch(body []byte) ([]event.Event, error) {
-	in := jsontext.NewDecoder(bytes.NewBuffer(withoutBOM(body)), object.JSON)
+// parseBatch reads one event at a time, so that it can stop at the limit or at the first bad one.
+// sdk-go would decode the whole array first.
+func parseBatch(body []byte) ([]event.Event, error) {
+	in := jsontext.NewDecoder(bytes.NewBuffer(body), object.JSON)
 	if open, err := in.ReadToken(); err != nil || open.Kind() != '[' {
 		return nil, errors.New("a batch is a JSON array")
 	}
@@ -93,5 +93,3 @@ func batch(body []byte) ([]event.Event, error) {
 	}
 	return events, nil
 }
-
-func withoutBOM(body []byte) []byte { return bytes.TrimPrefix(body, []byte("\uFEFF")) }
