@@ -34,7 +34,8 @@ func ToKubernetes(cluster EventPoster, log *slog.Logger) *Queue {
 				announcements = []plan.Announcement{{On: f.Object.Header(), Why: plan.Because(f.Reason, "%s: %s", f.Action, f.Message)}}
 			}
 			// Any write of another kind makes the next consistent listing of pods wait for the
-			// API server's cache, up to 100 ms. Sent in bursts, a Job's Events cost it few such waits.
+			// API server's cache, up to 100 ms. An Event for each pod held a serial Job to ten pods
+			// a second, so a Job's Events wait for the next full second and go together.
 			if len(f.Announce) > 0 {
 				time.Sleep(min(time.Until(f.Time.Truncate(time.Second).Add(time.Second)), time.Second))
 			}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/term"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -35,20 +37,17 @@ func (p *Progress) Show(line func() string) (stop func()) {
 	if p.terminal == nil {
 		return func() {}
 	}
-	done := make(chan struct{})
+	ctx, cancel := context.WithCancel(context.Background())
 	var drawing sync.WaitGroup
 	drawing.Go(func() {
-		for {
-			select {
-			case <-done:
-				return
-			case <-time.After(redrawEvery):
-				p.draw(line())
-			}
-		}
+		// The first line waits for an interval, so that a quick command draws none.
+		_ = wait.PollUntilContextCancel(ctx, redrawEvery, false, func(context.Context) (bool, error) {
+			p.draw(line())
+			return false, nil
+		})
 	})
 	return func() {
-		close(done)
+		cancel()
 		drawing.Wait()
 		p.draw("")
 	}

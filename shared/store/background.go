@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/epilog-k8s/epilog/shared/event"
 )
 
@@ -35,15 +37,8 @@ func NewRecorder(s *Store, log *slog.Logger) *Recorder {
 	r := &Recorder{store: s, log: log, stop: make(chan struct{}), stopped: make(chan struct{})}
 	go func() {
 		defer close(r.stopped)
-		for {
-			select {
-			case <-time.After(flushEvery):
-				r.flush()
-			case <-r.stop:
-				r.flush()
-				return
-			}
-		}
+		wait.Until(r.flush, flushEvery, r.stop)
+		r.flush()
 	}()
 	return r
 }

@@ -2,6 +2,7 @@ package embedded
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -13,10 +14,8 @@ import (
 	"github.com/epilog-k8s/epilog/shared/handler"
 )
 
-const (
-	firstReconnect = 100 * time.Millisecond
-	lastReconnect  = 5 * time.Second
-)
+// reconnect paces the attempts to watch again. It never gives up.
+var reconnect = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.25, Cap: 5 * time.Second, Steps: math.MaxInt}
 
 var sightings = map[watch.EventType]handler.Sighting{
 	watch.Added: handler.Added, watch.Modified: handler.Updated, watch.Deleted: handler.Deleted,
@@ -25,12 +24,13 @@ var sightings = map[watch.EventType]handler.Sighting{
 // follow keeps one watch going through restarts, expiry, and a CRD that comes and goes.
 func (s *Source) follow(ctx context.Context, feed *cluster.Feed) {
 	var reported fault.Cause
-	for delay := firstReconnect; ; delay = min(2*delay, lastReconnect) {
+	backoff := reconnect
+	for {
 		began, from := time.Now(), feed.Revision
 		err := s.watch(ctx, feed)
 		// A busy API server drops watches that work. Backing off from those would delay the most when most is happening.
-		if time.Since(began) > lastReconnect || from != "" && feed.Revision != from {
-			delay, reported = firstReconnect, ""
+		if time.Since(began) > reconnect.Cap || from != "" && feed.Revision != from {
+			backoff, reported = reconnect, ""
 		}
 		cause := fault.CauseOf(err)
 		if cause == fault.Expired || cause == fault.NotServed {
@@ -39,11 +39,13 @@ func (s *Source) follow(ctx context.Context, feed *cluster.Feed) {
 			s.Log.Warn("watch interrupted; trying again", "kind", feed.Kind.Kind, "error", err.Error())
 			reported = cause
 		}
-		pause := wait.Jitter(delay, 0.25)
+		pause := backoff.Step()
 		if err != nil {
 			pause = max(pause, fault.Of(err).RetryAfter)
 		}
-		if !sleep(ctx, pause) {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
 			return
 		}
 	}
@@ -62,13 +64,4 @@ func (s *Source) watch(ctx context.Context, feed *cluster.Feed) error {
 	return s.Cluster.Watch(ctx, feed, func(n cluster.Notification) {
 		s.send(new(event.ForObject(s.Cluster.Host(), sightings[n.Type], n.APIVersion, n.Ref, n.Object, time.Now())))
 	})
-}
-
-func sleep(ctx context.Context, d time.Duration) (slept bool) {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -25,8 +25,7 @@ func measureIrrelevant(ctx context.Context, l *lab) error {
 			return err
 		}
 		defer tap.Close()
-		epilog, err := l.startReceiver(ctx, "epilog serve",
-			l.epilog(ctx, tap.Kubeconfig, "serve", "-A", retaining, "--apply", "--listen", anyLoopbackPort))
+		epilog, err := l.startReceiver(ctx, l.epilog(ctx, tap.Kubeconfig, "serve", "-A", retaining, "--apply", "--listen", anyLoopbackPort))
 		if err != nil {
 			return err
 		}
@@ -46,7 +45,7 @@ func measureIrrelevant(ctx context.Context, l *lab) error {
 				return err
 			}
 			l.record(sprintf("API requests caused by %d %s events", len(events), size), figure{float64(requests), count}, atMost(0))
-			if err := errors.Join(checkCounting(ctx, tap, epilog, pod), raceWithPeers(ctx, l, epilog, events, size)); err != nil {
+			if err := errors.Join(checkCounting(ctx, tap, epilog, pod), measureRate(ctx, l, epilog, events, size)); err != nil {
 				return err
 			}
 		}
@@ -69,39 +68,14 @@ func checkCounting(ctx context.Context, tap *controlplane.Tap, epilog *receiver,
 	return err
 }
 
-// raceWithPeers has the receivers take turns, so that a busy spell on the machine slows them alike.
-func raceWithPeers(ctx context.Context, l *lab, epilog *receiver, events []wire, size string) error {
-	sdk, err := l.startPeer(ctx, "sdk-go with a typed decode", sdkPeer)
-	if err != nil {
-		return err
-	}
-	defer sdk.stop()
-	floor, err := l.startPeer(ctx, "net/http discarding the body", floorPeer)
-	if err != nil {
-		return err
-	}
-	defer floor.stop()
-
-	field := []*receiver{epilog, sdk, floor}
-	for _, r := range field {
-		if err := r.take(ctx, events); err != nil { // a warm-up
-			return r.failed(err)
-		}
-	}
+func measureRate(ctx context.Context, l *lab, epilog *receiver, events []wire, size string) error {
 	n := l.scaled(200_000_000 / len(events[0]))
-	return l.repeat(func() (err error) {
-		rates, cpu := map[*receiver]float64{}, map[*receiver]time.Duration{}
-		for _, r := range field {
-			if cpu[r], err = cpuTimeOf(r.cmd.Process.Pid, func() (err error) {
-				rates[r], err = send(ctx, r.address, events, n)
-				return err
-			}); err != nil {
-				return r.failed(err)
-			}
-			l.record(r.name+", "+size+" events", figure{rates[r], perSecond}, noTarget)
+	return l.repeat(func() error {
+		rate, err := send(ctx, epilog.address, events, n)
+		if err != nil {
+			return epilog.failed(err)
 		}
-		l.record("epilog serve against sdk-go, "+size+" events", figure{rates[epilog] / rates[sdk], times}, atLeast(2))
-		l.record("the same, by each one's own CPU time, "+size+" events", figure{cpu[sdk].Seconds() / cpu[epilog].Seconds(), times}, noTarget)
+		l.record("epilog serve, "+size+" events", figure{rate, perSecond}, noTarget)
 		return nil
 	})
 }

@@ -48,17 +48,10 @@ func main() {
 	flag.TextVar(only, "only", regexp.MustCompile(""), "Take only the measurements whose names match this `regexp`")
 	scale := flag.Float64("scale", 1, "Multiply all counts by this `factor`")
 	rounds := flag.Int("rounds", 3, "Take each measurement this `many` times")
-	peer := flag.String("peer", "", "Be the receiver of this `name`; the benchmark starts these itself")
 	flag.Parse()
 
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	var err error
-	if *peer != "" {
-		err = bePeer(ctx, *peer)
-	} else {
-		err = run(ctx, only, *scale, *rounds)
-	}
-	if err != nil {
+	if err := run(ctx, only, *scale, *rounds); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}

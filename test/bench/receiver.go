@@ -2,20 +2,21 @@ package main
 
 import (
 	"context"
-	"os"
 	"os/exec"
 	"regexp"
 )
+
+const anyLoopbackPort = "127.0.0.1:0"
 
 var listening = regexp.MustCompile(`address\W+(127\.0\.0\.1:\d+)\D`)
 
 // receiver is a child that takes events over HTTP.
 type receiver struct {
 	*child
-	name, address string
+	address string
 }
 
-func (l *lab) startReceiver(ctx context.Context, name string, cmd *exec.Cmd) (*receiver, error) {
+func (l *lab) startReceiver(ctx context.Context, cmd *exec.Cmd) (*receiver, error) {
 	c, err := l.start(cmd)
 	if err != nil {
 		return nil, err
@@ -25,15 +26,7 @@ func (l *lab) startReceiver(ctx context.Context, name string, cmd *exec.Cmd) (*r
 		c.stop()
 		return nil, err
 	}
-	return &receiver{child: c, name: name, address: announced[1]}, nil
-}
-
-func (l *lab) startPeer(ctx context.Context, name, peer string) (*receiver, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	return l.startReceiver(ctx, name, l.command(ctx, "", self, "-peer", peer))
+	return &receiver{child: c, address: announced[1]}, nil
 }
 
 // take delivers each event once.

@@ -88,7 +88,7 @@ func (l *lab) pingFunction(ctx context.Context, s site, name string) (resident, 
 	if err := errors.Join(buildErr, stateErr, pingErr); err != nil {
 		return resident{}, err
 	}
-	function, err := l.startReceiver(ctx, name,
+	function, err := l.startReceiver(ctx,
 		l.command(ctx, s.Kubeconfig, path, "-A", "--apply", retaining, "--state-namespace", namespace, "--listen", anyLoopbackPort))
 	if err != nil {
 		return resident{}, err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/state"
@@ -54,15 +55,8 @@ type totals struct {
 func startTotals(keeper *state.Keeper) *totals {
 	t := &totals{keeper: keeper, stop: make(chan struct{}), unsaved: map[string]map[string]float64{}}
 	t.saving.Go(func() {
-		defer t.save()
-		for {
-			select {
-			case <-time.After(saveEvery):
-				t.save()
-			case <-t.stop:
-				return
-			}
-		}
+		wait.Until(t.save, saveEvery, t.stop)
+		t.save()
 	})
 	return t
 }
