@@ -21,11 +21,15 @@ import (
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
-// maxAttributes bounds the memory that an event's attributes can take.
-const maxAttributes = 256
+// maxAttributes bounds the memory that an event's attributes can take. It is more
+// than fit in a request's headers, so an event that came in binary mode can be stored and read again.
+const maxAttributes = 10_000
 
 // coreAttributes must be strings, and not empty ones. sdk-go takes an empty one to be unset.
 var coreAttributes = []string{"specversion", "id", "source", "type", "subject", "time", "datacontenttype", "dataschema"}
+
+// upperTime mends a time for sdk-go, which refuses the lower-case letters that RFC 3339 allows.
+var upperTime = strings.NewReplacer("t", "T", "z", "Z").Replace
 
 // FromJSON reads and validates one event in the JSON format, of version 1.0 or 0.3.
 //
@@ -49,12 +53,15 @@ func FromJSON(text []byte) (Event, error) {
 	}
 
 	if len(members) > maxAttributes {
-		return Event{}, fmt.Errorf("the event has over %d attributes", maxAttributes)
+		return Event{}, errors.New("the event is over the limit of 10,000 attributes")
 	}
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		if err := checkMember(name, members[name]); err != nil {
 			return Event{}, fmt.Errorf("attribute %.80q: %w", name, err)
 		}
+	}
+	if at, ok := members["time"]; ok {
+		members["time"] = jsontext.Value(upperTime(string(at)))
 	}
 	attributes, err := json.Marshal(members, object.JSON, json.Deterministic(true))
 	if err != nil {
@@ -80,6 +87,8 @@ func FromBinary(prefix string, headers map[string][]string, body []byte) (Event,
 		case len(values) == 0:
 		case !isAttribute && name == "content-type":
 			contentType = values[0]
+		case isAttribute && name == "time":
+			attributes.Set("Ce-Time", upperTime(values[0]))
 		case isAttribute && name != "datacontenttype": // Content-Type alone describes the body.
 			if err := checkAttribute(name, values[0]); err != nil {
 				return Event{}, fmt.Errorf("attribute %.80q: %w", name, err)

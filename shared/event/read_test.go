@@ -40,7 +40,7 @@ func TestFromJSONData(t *testing.T) {
 }
 
 func TestFromJSONAttributes(t *testing.T) {
-	e, err := event.FromJSON(with(`"subject":"x","time":"2026-06-01T14:00:00+02:00","word":"a","flag":true,"count":-3`))
+	e, err := event.FromJSON(with(`"subject":"x","time":"2026-06-01t14:00:00+02:00","word":"a","flag":true,"count":-3`))
 	require.NoError(t, err)
 	assert.Equal(t, []string{"1", "/s", "t", "x"}, []string{e.ID(), e.Source(), e.Type(), e.Subject()})
 	assert.Equal(t, fixture.Now, e.Time().UTC())
@@ -85,9 +85,10 @@ func headers(more http.Header) http.Header {
 
 func TestFromBinary(t *testing.T) {
 	for _, version := range []string{"1.0", "0.3"} {
-		more := http.Header{"Ce-Specversion": {version}, "Ce-Name": {"100%"}, "Content-Type": {"text/plain"}, "Ce-Datacontenttype": {"text/xml"}}
+		more := http.Header{"Ce-Specversion": {version}, "Ce-Name": {"100%"}, "Ce-Time": {"2026-06-01t12:00:00z"}, "Content-Type": {"text/plain"}, "Ce-Datacontenttype": {"text/xml"}}
 		e, err := event.FromBinary("ce-", headers(more), []byte("hi"))
 		require.NoError(t, err)
+		assert.Equal(t, fixture.Now, e.Time().UTC())
 		assert.Equal(t, version, e.SpecVersion())
 		assert.Equal(t, map[string]any{"name": "100%"}, e.Extensions())
 		assert.Equal(t, "text/plain", e.DataContentType())

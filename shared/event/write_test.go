@@ -1,6 +1,8 @@
 package event_test
 
 import (
+	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -29,6 +31,46 @@ func TestToJSONGivesOneLineThatReadsBack(t *testing.T) {
 		read, err := event.FromJSON(line)
 		require.NoError(t, err)
 		assert.Equal(t, tc.readBack, string(read.Data()))
+	}
+}
+
+// Stores of format 1 hold lines of each of these forms.
+func TestStoredEventsAreReadAndWrittenWhole(t *testing.T) {
+	for members, data := range map[string]string{
+		`"datacontenttype":"text/plain","data":"two\nlines"`:                                  "two\nlines",
+		`"datacontenttype":"Application/JSON; charset=utf-8","data":{"a":1}`:                  `{"a":1}`,
+		`"datacontenttype":"application/vnd.x+json","data":{"a":1}`:                           `{"a":1}`,
+		`"datacontenttype":"text/x+json","data":"hi"`:                                         `"hi"`,
+		`"datacontenttype":"image/png","data_base64":"iVBORw=="`:                              "\x89PNG",
+		`"data_base64":"bnVsbA=="`:                                                            "null",
+		`"schemaurl":"/s","datacontentencoding":"base64","data":"aGk="`:                       `"aGk="`,
+		`"schemaurl":7,"datacontentencoding":true,"0":"","averyveryverylongextensionname":-1`: "",
+	} {
+		stored, err := event.FromJSON(with(members))
+		require.NoError(t, err, members)
+		assert.Equal(t, data, string(stored.Data()), members)
+
+		line, err := event.ToJSON(&stored)
+		require.NoError(t, err, members)
+		again, err := event.FromJSON(line)
+		require.NoError(t, err, members)
+		assert.Equal(t, stored.Context, again.Context, members)
+		assert.Equal(t, data, string(again.Data()), members)
+	}
+}
+
+func TestTheLimitOnAttributesAllowsAllThatFitInHeaders(t *testing.T) {
+	for count, refused := range map[int]bool{8_000: false, 10_000: true} {
+		more := http.Header{}
+		for i := range count {
+			more.Set(fmt.Sprint("ce-", i), "")
+		}
+		e, err := event.FromBinary("ce-", headers(more), nil)
+		require.NoError(t, err)
+		line, err := event.ToJSON(&e)
+		require.NoError(t, err)
+		_, err = event.FromJSON(line)
+		assert.Equal(t, refused, err != nil, "%d attributes: %v", count, err)
 	}
 }
 

@@ -13,13 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 )
 
-// A reviewed token is believed for this long, so that an event seldom costs a request.
+// The result of a token's review is cached, so that most events cost no request to the API server.
 const (
-	tokenBelievedFor = time.Minute
-	tokensRemembered = 256
+	tokenCacheTTL  = time.Minute
+	tokenCacheSize = 256
 )
 
-// TokenReviewer returns whom a token for the audience stands for, or "" if it is not valid.
+// TokenReviewer returns the subject of a token, or "" if the token is not valid for the audience.
 type TokenReviewer interface {
 	ReviewToken(ctx context.Context, token, audience string) (string, error)
 }
@@ -29,12 +29,12 @@ type Senders struct {
 	reviewer TokenReviewer
 	audience string
 	subjects []string
-	reviewed *cache.LRUExpireCache // token's hash -> subject
+	reviewed *cache.LRUExpireCache // It maps a token's hash to its subject.
 }
 
-// NewSenders allows the subjects, such as system:serviceaccount:epilog:name, with a token for the audience.
+// NewSenders accepts tokens for the audience from the given subjects, such as system:serviceaccount:epilog:name.
 func NewSenders(reviewer TokenReviewer, audience string, subjects []string) *Senders {
-	return &Senders{reviewer: reviewer, audience: audience, subjects: subjects, reviewed: cache.NewLRUExpireCache(tokensRemembered)}
+	return &Senders{reviewer: reviewer, audience: audience, subjects: subjects, reviewed: cache.NewLRUExpireCache(tokenCacheSize)}
 }
 
 func (s *Senders) check(request *http.Request) *refusal {
@@ -62,7 +62,7 @@ func (s *Senders) subjectOf(ctx context.Context, token string) (string, error) {
 	}
 	subject, err := s.reviewer.ReviewToken(ctx, token, s.audience)
 	if subject != "" {
-		s.reviewed.Add(key, subject, tokenBelievedFor)
+		s.reviewed.Add(key, subject, tokenCacheTTL)
 	}
 	return subject, err
 }

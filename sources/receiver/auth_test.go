@@ -52,7 +52,7 @@ func TestSenders(t *testing.T) {
 				})
 				r.Senders = NewSenders(&reviewed, "epilog", []string{"trigger"})
 
-				for _, pause := range []time.Duration{0, 0, 2 * tokenBelievedFor} {
+				for _, pause := range []time.Duration{0, 0, 2 * tokenCacheTTL} {
 					time.Sleep(pause)
 					got := answer(t, r, post(structured, eventWithID("1"), "Authorization", tc.authorization))
 					assert.Equal(t, tc.status, got.Code)

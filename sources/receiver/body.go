@@ -19,50 +19,52 @@ const (
 	// maxBody is the limit on a request's body. Kubernetes stores objects of up to
 	// 1.5 MiB and accepts 3 MiB, which leaves room for JSON and an envelope.
 	maxBody = 8 << 20
-	// smallBody is what any request may bring. Larger bodies share maxLargeBodies.
+	// A body of up to smallBody is always read. Larger ones may together take maxLargeBodies.
 	smallBody      = 32 << 10
 	maxLargeBodies = 32 << 20
-	turnTimeout    = 5 * time.Second
+	// decodeWait is how long a large body waits for others to be decoded. It is
+	// short, because a request that waits also counts towards maxInFlight.
+	decodeWait = 5 * time.Second
 )
 
 var (
 	errTooLarge = fmt.Errorf("the body is over the limit of %d MiB", maxBody>>20)
-	errNoRoom   = fmt.Errorf("the large bodies in flight are over the limit of %d MiB in all", maxLargeBodies>>20)
+	errNoMemory = fmt.Errorf("the large bodies in flight are over the limit of %d MiB in all", maxLargeBodies>>20)
 	errTooSlow  = fmt.Errorf("the body did not arrive within the limit of %.0f s", bodyTimeout.Seconds())
 )
 
-// room bounds the memory of the large bodies in flight: their text, and the values that it decodes to.
-type room struct{ bytes, values *semaphore.Weighted }
+// memoryLimit bounds what the large bodies in flight take, both as text and as decoded values.
+type memoryLimit struct{ bytes, values *semaphore.Weighted }
 
-func newRoom() room {
-	return room{bytes: semaphore.NewWeighted(maxLargeBodies), values: semaphore.NewWeighted(input.MaxValues)}
+func newMemoryLimit() memoryLimit {
+	return memoryLimit{bytes: semaphore.NewWeighted(maxLargeBodies), values: semaphore.NewWeighted(input.MaxValues)}
 }
 
-// share is what one request holds of the room.
-type share struct {
-	room          room
+// reservation is the part of the memoryLimit that one request holds.
+type reservation struct {
+	limit         memoryLimit
 	bytes, values int64
 }
 
-func (s *share) release() {
-	if s.bytes > 0 {
-		s.room.bytes.Release(s.bytes)
-		s.room.values.Release(s.values)
+func (r *reservation) release() {
+	if r.bytes > 0 {
+		r.limit.bytes.Release(r.bytes)
+		r.limit.values.Release(r.values)
 	}
 }
 
-func (s *share) readBody(w http.ResponseWriter, request *http.Request) ([]byte, *refusal) {
+func (r *reservation) readBody(w http.ResponseWriter, request *http.Request) ([]byte, *refusal) {
 	if request.ContentLength > maxBody {
 		return nil, &refusal{status: http.StatusRequestEntityTooLarge, cause: errTooLarge}
 	}
-	body, err := s.read(request.Context(), http.MaxBytesReader(w, request.Body, maxBody), request.ContentLength)
+	body, err := r.read(request.Context(), http.MaxBytesReader(w, request.Body, maxBody), request.ContentLength)
 	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
 	case err == nil:
 		return body, nil
 	case tooLarge:
 		return nil, &refusal{status: http.StatusRequestEntityTooLarge, cause: errTooLarge}
-	case errors.Is(err, errNoRoom):
-		return nil, &refusal{status: http.StatusTooManyRequests, cause: errNoRoom}
+	case errors.Is(err, errNoMemory):
+		return nil, &refusal{status: http.StatusTooManyRequests, cause: errNoMemory}
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, &refusal{status: http.StatusServiceUnavailable, cause: errTooSlow}
 	default:
@@ -70,48 +72,49 @@ func (s *share) readBody(w http.ResponseWriter, request *http.Request) ([]byte, 
 	}
 }
 
-// read takes room as bytes arrive, so that a sender cannot hold it with a Content-Length alone.
-func (s *share) read(ctx context.Context, in io.Reader, announced int64) ([]byte, error) {
+// read reserves memory as the bytes arrive, so that a sender cannot hold it by announcing a large body.
+func (r *reservation) read(ctx context.Context, in io.Reader, announced int64) ([]byte, error) {
 	body := make([]byte, 0, min(announced, smallBody)+bytes.MinRead)
 	for {
 		if len(body) == cap(body) {
-			size := min(2*len(body), maxBody+1) // one more, to meet the end
-			if !s.growTo(int64(size)) {
-				return nil, errNoRoom
+			size := min(2*len(body), maxBody+1) // The extra byte lets the last read find the end.
+			if !r.reserveBytes(int64(size)) {
+				return nil, errNoMemory
 			}
 			body = append(make([]byte, 0, size), body...)
 		}
 		n, err := in.Read(body[len(body):cap(body)])
-		if body = body[:len(body)+n]; errors.Is(err, io.EOF) {
-			return body, s.awaitTurn(ctx, body)
+		body = body[:len(body)+n]
+		if errors.Is(err, io.EOF) {
+			return body, r.reserveValues(ctx, body)
 		} else if err != nil {
 			return nil, err
 		}
 	}
 }
 
-func (s *share) growTo(size int64) bool {
+func (r *reservation) reserveBytes(size int64) bool {
 	if size <= smallBody {
 		return true
 	}
-	if !s.room.bytes.TryAcquire(size - s.bytes) {
+	if !r.limit.bytes.TryAcquire(size - r.bytes) {
 		return false
 	}
-	s.bytes = size
+	r.bytes = size
 	return true
 }
 
-// awaitTurn waits until a large body may be decoded, but not for so long that those in line take every slot.
-func (s *share) awaitTurn(ctx context.Context, body []byte) error {
-	if s.bytes == 0 {
+// reserveValues waits until there is memory to decode a large body.
+func (r *reservation) reserveValues(ctx context.Context, body []byte) error {
+	if r.bytes == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
+	ctx, cancel := context.WithTimeout(ctx, decodeWait)
 	defer cancel()
 	values := int64(min(input.Values(body), input.MaxValues))
-	if s.room.values.Acquire(ctx, values) != nil {
-		return errNoRoom
+	if r.limit.values.Acquire(ctx, values) != nil {
+		return errNoMemory
 	}
-	s.values = values
+	r.values = values
 	return nil
 }

@@ -30,15 +30,15 @@ func TestOnlyLargeBodiesTakeRoom(t *testing.T) {
 		"large, unannounced":         {2 * smallBody, -1, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			held, sent := share{room: newRoom()}, strings.Repeat(",", int(tc.size))
+			held, sent := reservation{limit: newMemoryLimit()}, strings.Repeat(",", int(tc.size))
 			body, err := held.read(t.Context(), iotest.HalfReader(strings.NewReader(sent)), tc.announced)
 			require.NoError(t, err)
 			assert.Equal(t, sent, string(body))
 			assert.Equal(t, tc.takesRoom, held.bytes >= tc.size && held.values > 0)
 
 			held.release()
-			assert.True(t, held.room.bytes.TryAcquire(maxLargeBodies))
-			assert.True(t, held.room.values.TryAcquire(input.MaxValues))
+			assert.True(t, held.limit.bytes.TryAcquire(maxLargeBodies))
+			assert.True(t, held.limit.values.TryAcquire(input.MaxValues))
 		})
 	}
 }
@@ -79,7 +79,7 @@ func TestLargeBodiesShareTheRoom(t *testing.T) {
 				close(done)
 				synctest.Wait()
 				assert.Equal(t, tc.refused, refused.Load())
-				assert.Equal(t, http.StatusOK, answer(t, r, binary(tc.body)).Code, "the room is free again")
+				assert.Equal(t, http.StatusOK, answer(t, r, binary(tc.body)).Code, "the memory is free again")
 			})
 		})
 	}
@@ -87,9 +87,9 @@ func TestLargeBodiesShareTheRoom(t *testing.T) {
 
 func TestALargeBodyDoesNotWaitForEver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		held := share{room: newRoom()}
-		require.True(t, held.room.values.TryAcquire(input.MaxValues))
+		held := reservation{limit: newMemoryLimit()}
+		require.True(t, held.limit.values.TryAcquire(input.MaxValues))
 		_, err := held.read(t.Context(), strings.NewReader(strings.Repeat(",", 2*smallBody)), -1)
-		assert.ErrorIs(t, err, errNoRoom)
+		assert.ErrorIs(t, err, errNoMemory)
 	})
 }

@@ -32,12 +32,12 @@ const (
 
 var errBusy = fmt.Errorf("the requests in flight are at the limit of %d", maxInFlight)
 
-// Sink does what events call for.
+// Sink handles the events that arrive. An error means that the event is unusable.
 type Sink interface {
 	Dispatch(ctx context.Context, e *event.Event) (dispatch.Outcome, error)
 }
 
-// BatchSink is a Sink that would rather have a request's events all at once.
+// BatchSink is a Sink that takes all of a request's events in one call.
 type BatchSink interface {
 	DispatchAll(ctx context.Context, events []event.Event) dispatch.Outcome
 }
@@ -47,15 +47,15 @@ type Receiver struct {
 	// Senders, if set, are the only ones who may send events.
 	Senders *Senders
 
-	sink  Sink
-	log   *slog.Logger
-	slots chan struct{}
-	room  room
+	sink   Sink
+	log    *slog.Logger
+	slots  chan struct{}
+	memory memoryLimit
 }
 
 // New returns a receiver.
 func New(sink Sink, log *slog.Logger) *Receiver {
-	return &Receiver{sink: sink, log: log, slots: make(chan struct{}, maxInFlight), room: newRoom()}
+	return &Receiver{sink: sink, log: log, slots: make(chan struct{}, maxInFlight), memory: newMemoryLimit()}
 }
 
 // refusal is an answer other than success.
@@ -67,7 +67,7 @@ type refusal struct {
 
 func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	defer func() {
-		// net/http would drop the connection, and log whatever the panic quotes.
+		// net/http would drop the connection and log the panic's value, which may quote an event's data.
 		if problem := recover(); problem != nil {
 			r.log.Error("panic while handling an event", "stack", string(debug.Stack()))
 			refuse(w, &refusal{status: http.StatusServiceUnavailable, cause: errors.New("epilog failed on this event")})
@@ -78,12 +78,12 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	case refused != nil:
 		refuse(w, refused)
 	case reply != nil:
-		// It must be 200: a Broker takes no reply from a 202.
+		// The status must be 200, because a Broker ignores a reply that comes with 202.
 		if err := cehttp.WriteResponseWriter(request.Context(), binding.ToMessage(reply), http.StatusOK, w); err != nil {
 			r.log.Warn("cannot reply; the next ping resumes the sweep", "error", err.Error())
 		}
 	}
-	// Otherwise 200 and no body: a Broker takes any text in a 2xx answer for a failure.
+	// Otherwise the answer is 200 without a body, because a Broker treats text in a 2xx answer as a failure.
 }
 
 func (r *Receiver) receive(w http.ResponseWriter, request *http.Request) (reply *event.Event, refused *refusal) {
@@ -104,9 +104,9 @@ func (r *Receiver) receive(w http.ResponseWriter, request *http.Request) (reply 
 		}
 	}
 
-	held := share{room: r.room}
-	defer held.release()
-	events, refused := readEvents(w, request, &held)
+	reserved := reservation{limit: r.memory}
+	defer reserved.release()
+	events, refused := readEvents(w, request, &reserved)
 	if batcher, ok := r.sink.(BatchSink); ok && len(events) > 0 {
 		outcome := batcher.DispatchAll(request.Context(), events)
 		outcome.Log(r.log, events[0].ID())
@@ -116,7 +116,7 @@ func (r *Receiver) receive(w http.ResponseWriter, request *http.Request) (reply 
 		outcome, err := r.sink.Dispatch(request.Context(), &events[i])
 		outcome.Log(r.log, events[i].ID())
 		reply = cmp.Or(outcome.Reply, reply)
-		// Work that may yet succeed outranks a bad event, so that the batch comes again.
+		// If one event is unusable and another needs a retry, the answer asks for the retry.
 		if next := refusalFor(outcome, err); next != nil && (refused == nil || next.retriable() && !refused.retriable()) {
 			refused = next
 		}
@@ -133,7 +133,7 @@ func refusalFor(outcome dispatch.Outcome, unusable error) *refusal {
 	case outcome.Retry.Cause == fault.Throttled:
 		return &refusal{status: http.StatusTooManyRequests, cause: outcome.Retry, wait: outcome.Retry.RetryAfter}
 	default:
-		// Never 500, which Knative's sources do not retry.
+		// The status is never 500, which Knative's sources do not retry.
 		return &refusal{status: http.StatusServiceUnavailable, cause: outcome.Retry, wait: outcome.Retry.RetryAfter}
 	}
 }

@@ -21,12 +21,12 @@ const maxBatch = 25_000
 var errLongBatch = errors.New("the batch is over the limit of 25,000 events")
 
 // readEvents returns all of a request's events, or none and the reason.
-func readEvents(w http.ResponseWriter, request *http.Request, held *share) ([]event.Event, *refusal) {
+func readEvents(w http.ResponseWriter, request *http.Request, reserved *reservation) ([]event.Event, *refusal) {
 	parse, err := parserFor(request.Header)
 	if err != nil {
 		return nil, &refusal{status: http.StatusUnsupportedMediaType, cause: err}
 	}
-	body, refused := held.readBody(w, request)
+	body, refused := reserved.readBody(w, request)
 	if refused != nil {
 		return nil, refused
 	}

@@ -16,7 +16,7 @@ const (
 	bodyTimeout   = 30 * time.Second
 	idleTimeout   = 2 * time.Minute
 	maxHeaders    = 64 << 10
-	// maxConnections bounds what unfinished headers can hold. Further ones wait to be accepted.
+	// maxConnections bounds the memory that unfinished headers can take. Further connections wait to be accepted.
 	maxConnections = 2048
 
 	// Requests get drainFor to finish and are then told to stop. Together these
@@ -25,9 +25,9 @@ const (
 	stopFor  = 5 * time.Second
 )
 
-// Serve answers health checks, and hands every other request to events. Once
-// ctx ends it is not ready. After linger, if set, it accepts nothing new, and
-// returns when the work in flight is done.
+// Serve answers health checks, and hands every other request to events. When ctx ends, it
+// reports that it is not ready and calls linger, if that is set. Then it stops accepting
+// requests, and returns when those in flight are done.
 func Serve(ctx context.Context, listener net.Listener, events http.Handler, linger func()) error {
 	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
@@ -40,7 +40,7 @@ func Serve(ctx context.Context, listener net.Listener, events http.Handler, ling
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaders,
 	}
-	defer server.Close() // whatever outlasts the drain
+	defer server.Close() // This ends the connections that outlast the drain.
 
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(netutil.LimitListener(listener, maxConnections)) }()
@@ -62,14 +62,16 @@ func Serve(ctx context.Context, listener net.Listener, events http.Handler, ling
 	return nil
 }
 
-// withProbes is no ServeMux, which redirects a path such as "//": a Broker would dead-letter the event.
+// withProbes answers the health checks. A ServeMux would redirect a path such as "//",
+// and a Broker sends an event that is redirected to the dead-letter sink.
 func withProbes(ctx context.Context, events http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		path := request.URL.Path
 		switch {
 		case request.Method == http.MethodPost, path != "/healthz" && path != "/readyz":
 			events.ServeHTTP(w, request)
-		// Readiness ignores the API server: while it is down, a 503 from here tells senders more than no endpoint would.
+		// Readiness does not depend on the API server. While that is down, senders
+		// learn more from a 503 with its cause than from a Service without endpoints.
 		case path == "/readyz" && ctx.Err() != nil:
 			refuse(w, &refusal{status: http.StatusServiceUnavailable, cause: errors.New("shutting down")})
 		}

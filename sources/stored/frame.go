@@ -23,18 +23,20 @@ var (
 // after an error, and one bad record must not cost the rest.
 type framer struct {
 	text input.Text
-	// piece is a line, or part of a long one, and rest is what is left of it.
+	// piece is the current line, or a part of it if it is long. rest is the part of piece that is still to be read.
 	piece, rest []byte
 	line        int
-	startsLine  bool // the piece does
-	endsLine    bool
-	ended       bool
-	pending     error // met by wholeLine
+	// startsLine and endsLine tell whether piece holds the start and the end of its line.
+	startsLine, endsLine bool
+	ended                bool
+	// pending is an error that wholeLine met and the next call of advance returns.
+	pending error
 
 	record  []byte
 	inBatch bool
-	// lost is set after a bad record, whose remains are not worth more errors. indent is where it began.
-	lost   bool
+	// skipping is set after a bad record, so that its remaining lines cause no further errors.
+	skipping bool
+	// indent is the indentation of the last record's first line.
 	indent int
 }
 
@@ -44,9 +46,10 @@ func newFramer(file io.Reader) *framer { return &framer{text: input.NewText(file
 func (f *framer) next() (record []byte, line int, err error) {
 	f.text.NextRecord()
 	for {
-		if f.rest = bytes.TrimLeft(f.rest, " \t\r\n,\x1e\uFEFF"); len(f.rest) == 0 {
+		f.rest = bytes.TrimLeft(f.rest, " \t\r\n,\x1e\uFEFF")
+		if len(f.rest) == 0 {
 			switch err := f.advance(); {
-			case errors.Is(err, io.EOF) && f.inBatch && !f.lost:
+			case errors.Is(err, io.EOF) && f.inBatch && !f.skipping:
 				f.inBatch = false
 				return nil, f.line, errOpenBatch
 			case errors.Is(err, input.ErrTooLarge):
@@ -54,7 +57,7 @@ func (f *framer) next() (record []byte, line int, err error) {
 				return nil, f.line, errNoRecord
 			case err != nil:
 				return nil, f.line, err
-			case f.lost && !f.startsRecord():
+			case f.skipping && !f.startsRecord():
 				f.rest = nil
 			}
 			continue
@@ -66,7 +69,7 @@ func (f *framer) next() (record []byte, line int, err error) {
 				f.indent = len(f.piece) - len(bytes.TrimLeft(f.piece, " \t"))
 			}
 			record, err = f.object()
-			f.lost = err != nil
+			f.skipping = err != nil
 			return record, line, err
 		case first == '[' && !f.inBatch, first == ']' && f.inBatch:
 			f.inBatch, f.rest = !f.inBatch, f.rest[1:]
@@ -77,9 +80,11 @@ func (f *framer) next() (record []byte, line int, err error) {
 	}
 }
 
-// wholeLine moves on to the next line, if this one is used up, and returns it if it could be one record.
+// wholeLine moves to the next line once the current one has been read. It returns
+// that line if it may hold exactly one record, and otherwise nil.
 func (f *framer) wholeLine() []byte {
-	if f.text.NextRecord(); len(bytes.TrimSpace(f.rest)) > 0 || f.ended || !f.endsLine {
+	f.text.NextRecord()
+	if len(bytes.TrimSpace(f.rest)) > 0 || f.ended || !f.endsLine {
 		return nil
 	}
 	if next, _ := f.text.Peek(2); string(next) != `{"` {
@@ -92,10 +97,11 @@ func (f *framer) wholeLine() []byte {
 	return f.piece
 }
 
-// skipJunk drops a batch's element, or else all up to the next line that starts a record.
+// skipJunk drops text that is not an object. In a batch that is one element, and
+// elsewhere it is everything up to the next line that starts a record.
 func (f *framer) skipJunk() {
 	if !f.inBatch {
-		f.rest, f.lost = nil, true
+		f.rest, f.skipping = nil, true
 		return
 	}
 	var s scanner
@@ -106,21 +112,24 @@ func (f *framer) skipJunk() {
 	f.rest = f.rest[end:]
 }
 
-// startsRecord reports whether the piece opens an object no deeper than the last record began.
+// startsRecord reports whether the piece opens an object and is indented no further than the last record.
 func (f *framer) startsRecord() bool {
 	content := bytes.TrimLeft(f.piece, " \t")
 	return f.startsLine && bytes.HasPrefix(content, []byte("{")) && len(f.piece)-len(content) <= f.indent
 }
 
+// object reads up to the brace that closes the object at the start of rest.
 func (f *framer) object() ([]byte, error) {
 	var s scanner
 	for f.record = f.record[:0]; ; {
 		end := s.scan(f.rest)
 		part := f.rest[:end]
-		if f.rest = f.rest[end:]; s.depth == 0 && len(f.record) == 0 {
+		f.rest = f.rest[end:]
+		if s.depth == 0 && len(f.record) == 0 {
 			return part, nil
 		}
-		if f.record = append(f.record, part...); s.depth == 0 {
+		f.record = append(f.record, part...)
+		if s.depth == 0 {
 			return f.record, nil
 		}
 		if s.inString && f.endsLine {
@@ -135,13 +144,15 @@ func (f *framer) object() ([]byte, error) {
 	}
 }
 
-// continuesRecord tells a nested object in unindented JSON from the next record.
+// continuesRecord reports whether an object at the start of a line is nested in the current
+// record, as in JSON that is printed without indentation, rather than the next record.
 func (f *framer) continuesRecord() bool {
 	soFar := bytes.TrimSpace(f.record)
 	expectsValue := strings.ContainsRune("[,:", rune(soFar[len(soFar)-1]))
 	return expectsValue && !bytes.Contains(f.piece, []byte(`"specversion"`)) && !bytes.Contains(f.piece, []byte(`"payload"`))
 }
 
+// advance reads the next piece.
 func (f *framer) advance() error {
 	if err := f.pending; err != nil {
 		f.pending = nil
@@ -151,7 +162,8 @@ func (f *framer) advance() error {
 		return io.EOF
 	}
 	piece, err := f.text.ReadSlice('\n')
-	if f.startsLine = f.endsLine; f.startsLine && len(piece) > 0 {
+	f.startsLine = f.endsLine
+	if f.startsLine && len(piece) > 0 {
 		f.line++
 	}
 	f.piece, f.rest, f.endsLine = piece, piece, err == nil
@@ -187,7 +199,8 @@ func (s *scanner) scan(text []byte) int {
 		case c == '{':
 			s.depth++
 		case c == '}':
-			if s.depth--; s.depth == 0 {
+			s.depth--
+			if s.depth == 0 {
 				return i + 1
 			}
 		}

@@ -14,7 +14,7 @@ const stdinBuffer = 64 << 10
 type interruptible struct {
 	ctx context.Context
 	in  io.Reader
-	// buffer is its own, since a read that was given up on may still fill it.
+	// Reads go into buffer, because an abandoned read could write to the caller's slice after Read has returned.
 	buffer [stdinBuffer]byte
 }
 

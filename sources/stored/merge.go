@@ -5,20 +5,21 @@ import (
 	"time"
 )
 
-// segment is a run of records, none of which is expected before first.
+// segment is a file or another sequence of records. None of them is expected to be earlier than first.
 type segment struct {
 	first time.Time
 	open  func() cursor
 }
 
-// merge interleaves segments by time, and keeps the order within each. They
-// must come by their first times, and each is opened only once it is needed.
+// merge interleaves segments by time, and keeps the order within each. The segments
+// must come in the order of their first times. Each is opened only when it is needed.
 func merge(nextSegment func() (segment, bool)) cursor {
 	var (
 		open           heads
 		opened         int
 		waiting, ready = nextSegment()
-		// taken has given the last record. It moves on only at the next call, so that a pipe's records are not held back.
+		// taken is set once the earliest segment's record has been returned. That segment moves on only at
+		// the next call, because reading ahead in a pipe would hold a record back until another arrived.
 		taken bool
 	)
 	return func() (Record, bool) {
@@ -31,31 +32,36 @@ func merge(nextSegment func() (segment, bool)) cursor {
 		}
 		for ; ready && (len(open) == 0 || waiting.first.Before(open[0].at)); waiting, ready = nextSegment() {
 			opened++
-			if h := (&head{next: waiting.open(), rank: opened}); h.advance() {
+			h := &head{next: waiting.open(), rank: opened}
+			if h.advance() {
 				heap.Push(&open, h)
 			}
 		}
-		if taken = len(open) > 0; !taken {
+		taken = len(open) > 0
+		if !taken {
 			return Record{}, false
 		}
 		return open[0].record, true
 	}
 }
 
+// head is an open segment and its next record.
 type head struct {
 	next   cursor
-	rank   int // breaks ties
+	rank   int // Of two records with the same time, the one whose segment was opened first goes first.
 	record Record
 	at     time.Time
 }
 
 func (h *head) advance() (ok bool) {
-	if h.record, ok = h.next(); ok {
+	h.record, ok = h.next()
+	if ok {
 		h.at = h.record.time()
 	}
 	return ok
 }
 
+// heads is a heap with the earliest record on top.
 type heads []*head
 
 func (h heads) Len() int      { return len(h) }
@@ -72,9 +78,11 @@ func (h *heads) Pop() any {
 	return last
 }
 
-func inTurn(segments []segment) func() (segment, bool) {
+// oneByOne hands a slice of segments to merge.
+func oneByOne(segments []segment) func() (segment, bool) {
 	return func() (next segment, ok bool) {
-		if ok = len(segments) > 0; ok {
+		ok = len(segments) > 0
+		if ok {
 			next, segments = segments[0], segments[1:]
 		}
 		return next, ok

@@ -25,12 +25,12 @@ const (
 type Record struct {
 	Event event.Event
 	Err   error
-	// File and Line say where it is, and Number which of the file's records.
+	// File and Line say where the record starts, and Number counts the records of that file.
 	File         string
 	Line, Number int
 }
 
-// Where gives "events.jsonl:12 (record 12)".
+// Where returns the record's position, such as "events.jsonl:12 (record 12)".
 func (r *Record) Where() string {
 	if r.Line == 0 {
 		return r.File
@@ -50,16 +50,16 @@ type cursor func() (Record, bool)
 
 func (f Format) read(name string, file io.Reader) cursor {
 	frames := newFramer(file)
-	return untilUnusable(f.records(name, frames), frames.text.Offset)
+	return limitBadRecords(f.records(name, frames), frames.text.Offset)
 }
 
 func (f Format) records(name string, frames *framer) cursor {
 	number := 0
 	return func() (Record, bool) {
-		// Nearly every line is one whole event, and then parsing it is all the framing it needs.
+		// Nearly every line is one whole event, so the line is parsed first, and scanned for its records only if that fails.
 		if text := frames.wholeLine(); text != nil {
 			if e, err := f.parse(text); err == nil {
-				frames.rest, frames.lost, frames.indent = nil, false, 0
+				frames.rest, frames.skipping, frames.indent = nil, false, 0
 				number++
 				return Record{Event: e, File: name, Line: frames.line, Number: number}, true
 			}
@@ -83,11 +83,12 @@ func (f Format) parse(text []byte) (event.Event, error) {
 	}
 	e, err := f.decode(text)
 	if err == nil {
-		err = input.CheckValues(e.Data()) // base64 hides them
+		err = input.CheckValues(e.Data()) // The first check cannot count values in base64.
 	}
 	return e, err
 }
 
+// decode suggests the right flag if the text seems to be in another format.
 func (f Format) decode(text []byte) (event.Event, error) {
 	if f == Kcat {
 		return fromKcat(text)
@@ -103,7 +104,7 @@ func (f Format) decode(text []byte) (event.Event, error) {
 	return e, err
 }
 
-// failure is a cursor over one bad record.
+// failure returns a cursor that yields the error as its only record.
 func failure(name string, err error) cursor {
 	return func() (Record, bool) {
 		record := Record{File: name, Err: err}

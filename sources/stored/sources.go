@@ -16,18 +16,19 @@ import (
 	"github.com/epilog-k8s/epilog/shared/store"
 )
 
-// readAhead is how many of a store's files are fetched at once. Most are small, and a bucket is far away.
+// readAhead is how many of a store's files are fetched at once. Most files are small, so the time goes into waiting for the bucket.
 const readAhead = 8
 
+// prefetchSize is more than a store writes to one file.
 const prefetchSize = 6 << 20
 
-// A link to a folder could lead in a circle, and a pipe could wait for ever.
+// errNotAFile refuses what may never end: a link to a folder can form a cycle, and a pipe can block.
 var errNotAFile = errors.New("it is a link to a folder, a pipe or a device; to read it, name it as a source")
 
 // Reader reads events from anywhere that they can be saved.
 type Reader struct {
 	Format Format
-	// Window leaves out other times. An event without a time is always read.
+	// Window selects events by their time. An event without a time is always read.
 	Window store.Window
 	Stdin  io.Reader
 }
@@ -41,7 +42,7 @@ func (r Reader) Records(ctx context.Context, sources []string) iter.Seq[Record] 
 		for i, source := range sources {
 			segments[i].open = func() cursor { return r.open(ctx, source) }
 		}
-		next := merge(inTurn(segments))
+		next := merge(oneByOne(segments))
 		for record, ok := next(); ok && ctx.Err() == nil; record, ok = next() {
 			if at := record.time(); (at.IsZero() || r.Window.Overlaps(at, at)) && !yield(record) {
 				return
@@ -67,7 +68,7 @@ func (r Reader) open(ctx context.Context, source string) cursor {
 	return r.folder(ctx, name, files)
 }
 
-// file closes the file at its end, or when ctx ends.
+// file reads one file, and closes it at its end or when ctx ends.
 func (r Reader) file(ctx context.Context, name string, open func() (io.ReadCloser, error)) cursor {
 	file, err := open()
 	if err != nil {
@@ -78,7 +79,7 @@ func (r Reader) file(ctx context.Context, name string, open func() (io.ReadClose
 	return func() (Record, bool) {
 		record, ok := next()
 		if !ok && cancel() {
-			_ = file.Close() // it was only read
+			_ = file.Close() // Nothing was written, so nothing can be lost.
 		}
 		return record, ok
 	}
@@ -91,7 +92,7 @@ func (r Reader) folder(ctx context.Context, root string, files fs.FS) cursor {
 	refuse := func(name string, err error) {
 		segments = append(segments, segment{open: func() cursor { return failure(shown(name), withoutPath(err)) }})
 	}
-	_ = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error { // errors become records
+	_ = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error { // Errors become bad records.
 		if err != nil {
 			refuse(name, err)
 			return ctx.Err()
@@ -111,7 +112,7 @@ func (r Reader) folder(ctx context.Context, root string, files fs.FS) cursor {
 		case !kind.IsRegular():
 			refuse(name, errNotAFile)
 		default:
-			segments = append(segments, r.placed(ctx, shown(name), func() (io.ReadCloser, error) { return files.Open(name) }))
+			segments = append(segments, r.fileSegment(ctx, shown(name), func() (io.ReadCloser, error) { return files.Open(name) }))
 		}
 		if entry.IsDir() {
 			return fs.SkipDir
@@ -119,11 +120,11 @@ func (r Reader) folder(ctx context.Context, root string, files fs.FS) cursor {
 		return ctx.Err()
 	})
 	slices.SortStableFunc(segments, func(a, b segment) int { return a.first.Compare(b.first) })
-	return merge(inTurn(segments))
+	return merge(oneByOne(segments))
 }
 
-// placed puts a file at the time of its first event, since its name says nothing of time.
-func (r Reader) placed(ctx context.Context, name string, open func() (io.ReadCloser, error)) segment {
+// fileSegment reads a file's first event to learn when the file starts. Only a store's files have that in their names.
+func (r Reader) fileSegment(ctx context.Context, name string, open func() (io.ReadCloser, error)) segment {
 	peeking, done := context.WithCancel(ctx)
 	defer done()
 	first, found := r.file(peeking, name, open)()
@@ -135,7 +136,7 @@ func (r Reader) placed(ctx context.Context, name string, open func() (io.ReadClo
 }
 
 func (r Reader) store(ctx context.Context, root string, folder fs.FS, dir string) cursor {
-	files, err := fs.Sub(struct{ fs.FS }{folder}, dir) // a bucket's own Sub would close the bucket
+	files, err := fs.Sub(struct{ fs.FS }{folder}, dir) // The wrapper hides a bucket's own Sub, which would close the bucket.
 	if err != nil {
 		return failure(root, err)
 	}
@@ -163,7 +164,7 @@ func (r Reader) store(ctx context.Context, root string, folder fs.FS, dir string
 	})
 }
 
-// prefetched reads a file of the size that a store writes at once, and leaves the rest of a larger one to be streamed.
+// prefetched reads up to prefetchSize of a file into memory. The rest of a larger file is streamed.
 func prefetched(files fs.FS, name string) (io.ReadCloser, error) {
 	file, err := files.Open(name)
 	if err != nil {
@@ -171,7 +172,7 @@ func prefetched(files fs.FS, name string) (io.ReadCloser, error) {
 	}
 	start, err := io.ReadAll(io.LimitReader(file, prefetchSize))
 	if err != nil || len(start) < prefetchSize {
-		_ = file.Close() // it was only read
+		_ = file.Close() // Nothing was written, so nothing can be lost.
 		return io.NopCloser(bytes.NewReader(start)), err
 	}
 	return struct {

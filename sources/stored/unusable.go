@@ -7,19 +7,19 @@ import (
 	"github.com/epilog-k8s/epilog/shared/input"
 )
 
-// One bad record must not cost the rest, but a file may be endless and have nothing else.
+// Reading goes on after a bad record. These limits end it for an endless input that holds only bad ones.
 const (
 	maxBadRecords = 100_000
 	maxBadBytes   = 4 * input.MaxRecord
 )
 
-// ErrAbandoned is in the last record of a file that was not read to its end.
+// ErrAbandoned is wrapped by the error in the last record of a file that was not read to its end.
 var ErrAbandoned = errors.New("the rest of the file is skipped")
 
 var errOnlyBad = fmt.Errorf("bad records in a row are over the limit of 100,000 or %d MiB, so %w", maxBadBytes>>20, ErrAbandoned)
 
-// untilUnusable ends a cursor after a long run of bad records. offset tells how far it has read.
-func untilUnusable(next cursor, offset func() int64) cursor {
+// limitBadRecords ends a cursor after a long run of bad records. offset returns the number of bytes read so far.
+func limitBadRecords(next cursor, offset func() int64) cursor {
 	var (
 		bad       int
 		lastGood  int64
@@ -32,7 +32,10 @@ func untilUnusable(next cursor, offset func() int64) cursor {
 		record, ok := next()
 		if record.Err == nil {
 			bad, lastGood = 0, offset()
-		} else if bad++; bad > maxBadRecords || offset()-lastGood > maxBadBytes {
+			return record, ok
+		}
+		bad++
+		if bad > maxBadRecords || offset()-lastGood > maxBadBytes {
 			record.Err, abandoned = errOnlyBad, true
 		}
 		return record, ok

@@ -18,7 +18,7 @@ func TestUntilUnusable(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			made := 0
-			next := untilUnusable(func() (Record, bool) {
+			next := limitBadRecords(func() (Record, bool) {
 				if made++; made > tc.records || tc.goodEvery > 0 && made%tc.goodEvery == 0 {
 					return Record{}, made <= tc.records
 				}
