@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/dispatch"
@@ -22,6 +23,9 @@ func (o *options) offline(ctx context.Context, files []string, progress func(rea
 	if err != nil {
 		return dispatch.Config{}, err
 	}
+	// Nearly all of the heap is the saved objects, and by default garbage may grow to the same
+	// size again. For 20,000 Workloads this lowers the peak from 97 MiB to under 80.
+	debug.SetGCPercent(40)
 	saved, unseen, read := snapshot.New(), newUnseen(scope), 0
 	err = o.readDumps(ctx, files, func(obj object.Object) {
 		saved.Put(obj)
