@@ -41,6 +41,9 @@ func FromJSON(text []byte) (Event, error) {
 		return Event{}, object.Unquoted(err)
 	}
 	maps.DeleteFunc(members, func(_ string, value jsontext.Value) bool { return value.Kind() == 'n' }) // Null means unset.
+	if members["specversion"] == nil {
+		return Event{}, errors.New("attribute specversion is missing")
+	}
 
 	data, encoded := members["data"], members["data_base64"]
 	delete(members, "data")

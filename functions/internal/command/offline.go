@@ -24,7 +24,7 @@ func (o *options) offline(ctx context.Context, files []string, progress func(rea
 		return dispatch.Config{}, err
 	}
 	// Nearly all of the heap is the saved objects, and by default garbage may grow to the same
-	// size again. For 20,000 Workloads this lowers the peak from 97 MiB to under 80.
+	// size again. For 20,000 Workloads this lowers the peak from 97 MiB to 80.
 	debug.SetGCPercent(40)
 	saved, unseen, read := snapshot.New(), newUnseen(scope), 0
 	err = o.readDumps(ctx, files, func(obj object.Object) {
