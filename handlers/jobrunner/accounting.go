@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
 // tally is all outcomes so far, whether they are counted, listed as uncounted, or only to be seen on a pod.
@@ -109,9 +109,9 @@ func (s *pass) record(v *verdict) {
 			s.list(&s.ledger.Ignored, pod)
 		}
 		if active(pod) {
-			s.stop(pod, plan.Because("JobEnding", "its Job is ending"))
+			s.stop(pod, handler.Because("JobEnding", "its Job is ending"))
 		} else {
-			s.changes = append(s.changes, release(pod, plan.Because("Recorded", "its Job has recorded its outcome")))
+			s.changes = append(s.changes, release(pod, handler.Because("Recorded", "its Job has recorded its outcome")))
 		}
 	}
 	s.noteForBackoff(successes, failures)

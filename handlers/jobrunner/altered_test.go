@@ -14,7 +14,6 @@ import (
 
 	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
 func TestAnAlteredPodIsReplacedOnlyAfterABackoff(t *testing.T) {
@@ -34,7 +33,7 @@ func TestAnAlteredPodIsReplacedOnlyAfterABackoff(t *testing.T) {
 			for _, delay := range []time.Duration{10 * time.Second, 20 * time.Second} {
 				clear(c.pods)
 				for range tt.passes {
-					c.session().Apply(t.Context(), c.plan(t))
+					c.apply(c.plan(t))
 				}
 				require.Len(t, c.pods, 1)
 				tt.alter(c.pods[c.names()[0]])
@@ -43,7 +42,7 @@ func TestAnAlteredPodIsReplacedOnlyAfterABackoff(t *testing.T) {
 				assert.Equal(t, c.now.Add(delay), p.RecheckAt)
 				assert.Zero(t, c.job.Status.Active+c.job.Status.Failed)
 				c.now = c.now.Add(delay)
-				assert.True(t, plans(c.plan(t), plan.Create))
+				assert.True(t, plans(c.plan(t), ActionCreate))
 			}
 		})
 	}

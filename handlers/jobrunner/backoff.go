@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/policy"
 )
 
@@ -45,7 +45,7 @@ func (s *pass) delays() (initial, most time.Duration) {
 		text, set := s.head.Annotations[annotation]
 		value, err := policy.ParseDuration(text)
 		if err != nil && set {
-			s.plan.Doubt(s.head, plan.Because("InvalidBackoff", "%s: %v; using %s", annotation, err, policy.FormatDuration(otherwise)))
+			s.plan.Doubt(s.head, handler.Because("InvalidBackoff", "%s: %v; using %s", annotation, err, policy.FormatDuration(otherwise)))
 		}
 		if err != nil {
 			return otherwise

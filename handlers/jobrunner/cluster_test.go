@@ -14,12 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
-	"github.com/epilog-k8s/epilog/shared/view"
-	"github.com/epilog-k8s/epilog/shared/writer"
 )
 
 var epoch = time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC)
@@ -28,21 +26,20 @@ var epoch = time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC)
 type without struct{ gate, jobGuard, podPins, readOrder, stages bool }
 
 type event struct {
-	how handler.Sighting
+	how handler.EventType
 	obj object.Object
 }
 
 // cluster is an API server for one Job. Stored objects are replaced, never changed.
 type cluster struct {
-	writer.Store // nil: jobrunner needs none of the clean-up writes
-	without      without
-	now          time.Time
-	version      int
-	job          *batchv1.Job
-	head         object.Object
-	pods         map[string]*corev1.Pod
-	events       []event
-	audit        audit
+	without without
+	now     time.Time
+	version int
+	job     *batchv1.Job
+	head    object.Object
+	pods    map[string]*corev1.Pod
+	events  []event
+	audit   audit
 	// beforeRequest is where a replica stalls, or finds that it has crashed.
 	beforeRequest func() error
 }
@@ -57,7 +54,7 @@ func newJob(parallelism, completions int32, edits ...func(*batchv1.Job)) *batchv
 	job := &batchv1.Job{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "train", UID: "job-1", Generation: 1},
-		Spec:       batchv1.JobSpec{ManagedBy: new(object.JobRunner), Parallelism: &parallelism, Completions: &completions, BackoffLimit: new(int32(1000))},
+		Spec:       batchv1.JobSpec{ManagedBy: new(batch.RunnerName), Parallelism: &parallelism, Completions: &completions, BackoffLimit: new(int32(1000))},
 	}
 	job.Spec.Template.Spec.Containers = []corev1.Container{{Name: "main"}}
 	for _, edit := range edits {
@@ -163,20 +160,67 @@ func (c *cluster) Get(_ context.Context, ref object.Ref) (object.Object, error) 
 	return nil, fault.New(fault.Gone, "no %s", ref)
 }
 
-func (c *cluster) Find(_ context.Context, index *view.Index, _, key string) (found []object.Object, err error) {
+func (c *cluster) Find(_ context.Context, q handler.Query) (found []object.Object, err error) {
 	if err := c.beforeRequest(); err != nil {
 		return nil, err
 	}
 	for _, name := range c.names() {
-		if pod := object.FromPod(c.pods[name]); index.Key(pod) == key {
+		if pod := object.FromPod(c.pods[name]); q.Index.Key(pod) == q.Key {
 			found = append(found, pod)
 		}
 	}
 	return found, nil
 }
 
-func (c *cluster) CreatePod(_ context.Context, pod *corev1.Pod) error {
-	if err := c.beforeRequest(); err != nil {
+// apply makes a plan's changes one at a time, and stops after a stage that did not wholly succeed. It returns what went wrong.
+func (c *cluster) apply(p handler.Plan) (causes []fault.Cause) {
+	for _, stage := range p.Stages {
+		for _, change := range stage {
+			if err := c.make(change); err != nil {
+				causes = append(causes, fault.CauseOf(err))
+			}
+			if slices.Contains(causes, fault.Unreachable) {
+				return causes // the replica has crashed
+			}
+		}
+		if len(causes) > 0 {
+			break
+		}
+	}
+	return causes
+}
+
+// make pins each operation to the answer to the one before.
+func (c *cluster) make(change handler.Change) (err error) {
+	head := change.Target.Header()
+	for i, op := range change.Ops {
+		switch op := op.(type) {
+		case handler.CreatePod:
+			err = c.createPod(op)
+		case handler.Patch:
+			head, err = c.patchPod(head, op)
+		case handler.Bind:
+			err = c.bindPod(head, op.Node)
+		case handler.UpdateJobStatus:
+			err = c.updateJobStatus(op.Job)
+		case handler.Delete:
+			if err = c.checkPin(head); err == nil {
+				c.deletePod(head.Name)
+			} else if i > 0 && fault.Is(err, fault.Gone) {
+				return nil
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// createPod has no admission to ask, but a dry run is a request at which a replica may stall.
+func (c *cluster) createPod(op handler.CreatePod) error {
+	pod := op.Pod
+	if err := c.beforeRequest(); err != nil || op.DryRun {
 		return err
 	}
 	if c.pods[pod.Name] != nil {
@@ -193,9 +237,6 @@ func (c *cluster) CreatePod(_ context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
-// TryPod has no admission to ask, but is a request at which a replica may stall.
-func (c *cluster) TryPod(context.Context, *corev1.Pod) error { return c.beforeRequest() }
-
 func (c *cluster) checkPin(head *object.Head) error {
 	if err := c.beforeRequest(); err != nil {
 		return err
@@ -210,8 +251,8 @@ func (c *cluster) checkPin(head *object.Head) error {
 	}
 }
 
-func (c *cluster) EditPod(_ context.Context, target *object.Pod, edit plan.PodEdit, finalizer string) (*object.Head, error) {
-	if err := c.checkPin(&target.Head); err != nil {
+func (c *cluster) patchPod(target *object.Head, edit handler.Patch) (*object.Head, error) {
+	if err := c.checkPin(target); err != nil {
 		return nil, err
 	}
 	merge := func(into map[string]string, patch map[string]*string) {
@@ -224,23 +265,20 @@ func (c *cluster) EditPod(_ context.Context, target *object.Pod, edit plan.PodEd
 	return c.changePod(target.Name, func(pod *corev1.Pod) {
 		merge(pod.Labels, edit.Labels)
 		merge(pod.Annotations, edit.Annotations)
-		pod.Finalizers = slices.DeleteFunc(pod.Finalizers, func(f string) bool { return f == finalizer })
-		pod.Spec.SchedulingGates = slices.DeleteFunc(pod.Spec.SchedulingGates, func(g corev1.PodSchedulingGate) bool { return g.Name == edit.Ungate })
-		if edit.Node != "" {
-			pod.Spec.NodeName = edit.Node
-		}
+		pod.Finalizers = slices.DeleteFunc(pod.Finalizers, func(f string) bool { return f == edit.RemoveFinalizer })
+		pod.Spec.SchedulingGates = slices.DeleteFunc(pod.Spec.SchedulingGates, func(g corev1.PodSchedulingGate) bool { return g.Name == edit.RemoveGate })
 	}), nil
 }
 
-func (c *cluster) Delete(_ context.Context, head *object.Head) error {
+func (c *cluster) bindPod(head *object.Head, node string) error {
 	err := c.checkPin(head)
 	if err == nil {
-		c.deletePod(head.Name)
+		c.changePod(head.Name, func(pod *corev1.Pod) { pod.Spec.NodeName = node })
 	}
 	return err
 }
 
-func (c *cluster) UpdateJobStatus(_ context.Context, update *batchv1.Job) error {
+func (c *cluster) updateJobStatus(update *batchv1.Job) error {
 	if err := c.beforeRequest(); err != nil {
 		return err
 	}

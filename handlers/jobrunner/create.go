@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/epilog-k8s/epilog/shared/batch"
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 )
 
 const (
@@ -31,7 +31,7 @@ func (s *pass) create(places []int) {
 		return
 	}
 	if s.unknownField != "" {
-		s.plan.Doubt(s.head, plan.Because("UnknownField", "this release of epilog does not know %s, so it creates no pod; upgrade epilog, or create the Job without spec.managedBy", s.unknownField))
+		s.plan.Doubt(s.head, handler.Because("UnknownField", "this release of epilog does not know %s, so it creates no pod; upgrade epilog, or create the Job without spec.managedBy", s.unknownField))
 		return
 	}
 	if s.now.Sub(s.ledger.Written) > staleTickets {
@@ -39,13 +39,19 @@ func (s *pass) create(places []int) {
 	}
 	for i, index := range places {
 		pod := s.newPod(index, s.ledger.NextTicket+uint64(i))
-		s.creates = append(s.creates, plan.Change{
-			Action: plan.Create, Target: s.head, Pod: pod, Why: plan.Because("PodNeeded", "pod %s", pod.Name),
-			Done:    []plan.Announcement{s.announce(false, "SuccessfulCreate", "Created pod: %s", pod.Name)},
+		var ops []handler.Op
+		if i == 0 {
+			for _, trial := range s.trials(pod) {
+				ops = append(ops, handler.CreatePod{Pod: trial, DryRun: true, Keep: marks})
+			}
+		}
+		s.creates = append(s.creates, handler.Change{
+			Action: ActionCreate, Target: s.head, Why: handler.Because("PodNeeded", "pod %s", pod.Name),
+			Ops:     append(ops, handler.CreatePod{Pod: pod, Keep: marks}),
+			Done:    []handler.Announcement{s.announce(false, "SuccessfulCreate", "Created pod: %s", pod.Name)},
 			Refused: new(s.announce(true, "FailedCreate", "")),
 		})
 	}
-	s.creates[0].Trials = s.trials(s.creates[0].Pod)
 }
 
 // trials returns what to try before the first of a pass's pods, on which the others wait. A dry run shows

@@ -24,9 +24,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/policy"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // Name is the handler's name everywhere.
@@ -39,7 +37,7 @@ const TrackedLabel = batch.RunnerLabel
 // takeOverAfter is how long whoever wrote to a Job is given to act on what it wrote.
 const takeOverAfter = 2 * time.Second
 
-var trackedPods = &view.Index{
+var trackedPods = &handler.Index{
 	Kind:      object.PodKind,
 	Key:       func(obj object.Object) string { return obj.Header().Labels[TrackedLabel] },
 	Selectors: func(value string) []string { return []string{TrackedLabel + "=" + value} },
@@ -53,6 +51,18 @@ func labelFor(jobName string) string {
 	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(jobName)))
 }
 
+// The actions of running a Job, besides update and release.
+const (
+	ActionCreate handler.Action = "create"
+	ActionStart  handler.Action = "start"
+	ActionStop   handler.Action = "stop"
+)
+
+func init() {
+	// A Job's pods are made from its whole template.
+	object.KeepWhole(object.JobKind, func(obj object.Object) bool { return obj.(*object.Job).Spec.ManagedBy == batch.RunnerName })
+}
+
 type runner struct{}
 
 // New returns the handler.
@@ -60,80 +70,87 @@ func New(policy.Policy) handler.Handler { return runner{} }
 
 func (runner) Describe() handler.Description {
 	return handler.Description{
-		Name: Name, RunsJobs: true,
-		Watches: []handler.Watch{{Kind: object.JobKind}, {Kind: object.PodKind, Selector: TrackedLabel}},
-		Sweeps:  []schema.GroupKind{object.PodKind, object.JobKind},
+		Name: Name,
+		// These limits are for clean-up. With them, one tenant could keep the others' Jobs from running.
+		ExemptFrom: handler.Holds | handler.HourlyBudget | handler.Backoff | handler.ReadRate,
+		// This covers a Job's longest default backoff, and more than the time between two pings.
+		TimerHorizon: 15 * time.Minute,
+		Iterative:    true,
+		Watches:      []handler.Watch{{Kind: object.JobKind}, {Kind: object.PodKind, Selector: TrackedLabel}},
+		Sweeps:       []schema.GroupKind{object.PodKind, object.JobKind},
 	}
 }
 
-func (runner) Notice(how handler.Sighting, obj object.Object) (handler.Cue, bool) {
+func (runner) Filter(how handler.EventType, obj object.Object) (handler.Request, bool) {
 	switch obj := obj.(type) {
 	case *object.Job:
-		return noticeJob(how, obj)
+		return filterJob(how, obj)
 	case *object.Pod:
-		return noticePod(how, obj)
+		return filterPod(how, obj)
 	default:
-		return handler.Cue{}, false
+		return handler.Request{}, false
 	}
 }
 
-func noticeJob(how handler.Sighting, job *object.Job) (handler.Cue, bool) {
-	cue := handler.Cue{Subject: job.Ref()}
-	if job.Spec.ManagedBy != object.JobRunner {
-		return cue, how == handler.Deleted && job.UID == "" // only its name is known
+func filterJob(how handler.EventType, job *object.Job) (handler.Request, bool) {
+	request := handler.Request{Subject: job.Ref()}
+	if job.Spec.ManagedBy != batch.RunnerName {
+		return request, how == handler.Deleted && job.UID == "" // only its name is known
 	}
 	l, kept := readLedger(&job.Head)
 	if how == handler.Deleted || job.Deleting() || job.Ended() {
-		return cue, !job.Ended() || job.Deleting()
+		return request, !job.Ended() || job.Deleting()
 	}
 	if how != handler.Updated || !kept || l.Generation != job.Generation {
-		return cue, true
+		return request, true
 	}
 	// This is our own write coming back. It matters only if the writer dies before it has acted on it.
-	cue.NotBefore = l.Written.Add(takeOverAfter)
-	return cue, true
+	request.NotBefore = l.Written.Add(takeOverAfter)
+	return request, true
 }
 
-func noticePod(how handler.Sighting, pod *object.Pod) (handler.Cue, bool) {
+func filterPod(how handler.EventType, pod *object.Pod) (handler.Request, bool) {
 	name, tracked := pod.Labels[TrackedLabel]
 	controller := pod.Controller()
 	if !tracked || controller != nil && (!controlledByJob(pod) || name != labelFor(controller.Name)) {
-		return handler.Cue{Subject: pod.Ref()}, held(pod) && how != handler.Deleted
+		return handler.Request{Subject: pod.Ref()}, held(pod) && how != handler.Deleted
 	}
 	if controller != nil {
 		name = controller.Name
 	}
-	cue := handler.Cue{Subject: object.Ref{Kind: object.JobKind, Namespace: pod.Namespace, Name: name}}
+	request := handler.Request{Subject: object.Ref{Kind: object.JobKind, Namespace: pod.Namespace, Name: name}}
 	// A pod that is being scheduled or set up changes nothing for its Job.
 	starting := how != handler.Listed && how != handler.Deleted && pod.Status.Phase == "Pending" && restarts(pod) == 0
 	if starting && controller != nil && !pod.Deleting() {
-		cue.NotBefore = pod.Created.Add(takeOverAfter + time.Second)
-		return cue, how == handler.Added
+		request.NotBefore = pod.Created.Add(takeOverAfter + time.Second)
+		return request, how == handler.Added
 	}
 	// Leaving the selector looks like a deletion, and is our own release coming back.
-	return cue, how != handler.Deleted || pod.Deleting() || !pod.Terminal()
+	return request, how != handler.Deleted || pod.Deleting() || !pod.Terminal()
 }
 
-func (runner) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
+func (runner) Decide(ctx context.Context, reader handler.Reader, subject object.Ref, now time.Time) (handler.Plan, error) {
 	if subject.Kind == object.PodKind {
-		return decideUnlisted(ctx, v, subject)
+		return decideUnlisted(ctx, reader, subject)
 	}
 	// The Job first. If the guarded write to it then succeeds, the pods were read while it stood as it is.
-	job, err := readJob(ctx, v, subject)
+	job, err := readJob(ctx, reader, subject)
 	if err != nil {
-		return plan.Plan{}, err
+		return handler.Plan{}, err
 	}
-	pods, err := view.Find[*object.Pod](ctx, v, trackedPods, subject.Namespace, labelFor(subject.Name))
+	pods, err := handler.Find[*object.Pod](ctx, reader, handler.Query{
+		Index: trackedPods, Namespace: subject.Namespace, Key: labelFor(subject.Name), Freshness: handler.AfterEarlierReads,
+	})
 	if err != nil {
-		return plan.Plan{}, err
+		return handler.Plan{}, err
 	}
 
-	var p plan.Plan
+	var p handler.Plan
 	ours := func(pod *object.Pod) bool {
 		return job != nil && job.Whole != nil && controlledByJob(pod) && pod.Controller().UID == job.UID
 	}
 	if strangers := slices.DeleteFunc(slices.Clone(pods), ours); len(strangers) > 0 {
-		if err := releaseOrphans(ctx, v, strangers, &p); err != nil {
+		if err := releaseOrphans(ctx, reader, strangers, &p); err != nil {
 			return p, err
 		}
 	}
@@ -149,8 +166,8 @@ func (runner) Decide(ctx context.Context, v view.View, subject object.Ref, now t
 }
 
 // readJob returns nil if there is no such Job.
-func readJob(ctx context.Context, v view.View, ref object.Ref) (*object.Job, error) {
-	job, err := view.Get[*object.Job](ctx, v, ref)
+func readJob(ctx context.Context, reader handler.Reader, ref object.Ref) (*object.Job, error) {
+	job, err := handler.Get[*object.Job](ctx, reader, ref)
 	if fault.Is(err, fault.Gone) {
 		return nil, nil
 	}

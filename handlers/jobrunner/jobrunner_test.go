@@ -18,12 +18,11 @@ import (
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
 var train = object.Ref{Kind: object.JobKind, Namespace: "team", Name: "train"}
 
-func (c *cluster) plan(t *testing.T) plan.Plan {
+func (c *cluster) plan(t *testing.T) handler.Plan {
 	t.Helper()
 	p, err := runner{}.Decide(t.Context(), c, train, c.now)
 	require.NoError(t, err)
@@ -31,7 +30,7 @@ func (c *cluster) plan(t *testing.T) plan.Plan {
 }
 
 // reconcile is a lone replica, which decides until there is nothing to do. It returns that last decision.
-func (c *cluster) reconcile(t *testing.T) plan.Plan {
+func (c *cluster) reconcile(t *testing.T) handler.Plan {
 	t.Helper()
 	for range 50 {
 		p := c.plan(t)
@@ -41,13 +40,13 @@ func (c *cluster) reconcile(t *testing.T) plan.Plan {
 		}
 		for _, stage := range p.Stages {
 			for i := range stage {
-				c.session().Apply(t.Context(), plan.Plan{Stages: [][]plan.Change{stage[i : i+1]}})
+				c.apply(handler.Plan{Stages: [][]handler.Change{stage[i : i+1]}})
 			}
 		}
 		require.LessOrEqual(t, len(uncountedOf(c.job).Succeeded)+len(uncountedOf(c.job).Failed), 500)
 	}
 	require.FailNow(t, "the decisions never come to rest")
-	return plan.Plan{}
+	return handler.Plan{}
 }
 
 // endPods ends the first active pods, one for each exit code.
@@ -73,7 +72,7 @@ func TestPodsThatFinishTogetherAreCountedInParts(t *testing.T) {
 func TestSlowStart(t *testing.T) {
 	var sizes []int
 	for _, stage := range newCluster(newJob(10, 10)).plan(t).Stages {
-		if len(stage) > 0 && stage[0].Action == plan.Create {
+		if len(stage) > 0 && stage[0].Action == ActionCreate {
 			sizes = append(sizes, len(stage))
 		}
 	}
@@ -93,7 +92,7 @@ func TestUnknownFields(t *testing.T) {
 			head := c.head.(*object.Job)
 			head.Whole = bytes.Replace(head.Whole, []byte(tt.before), []byte(tt.add+tt.before), 1)
 			p := c.plan(t)
-			assert.Equal(t, tt.want == "", plans(p, plan.Create))
+			assert.Equal(t, tt.want == "", plans(p, ActionCreate))
 			if tt.want == "" {
 				assert.Empty(t, p.Notes)
 				return
@@ -105,8 +104,8 @@ func TestUnknownFields(t *testing.T) {
 	}
 }
 
-func plans(p plan.Plan, action plan.Action) bool {
-	return slices.ContainsFunc(slices.Concat(p.Stages...), func(change plan.Change) bool { return change.Action == action })
+func plans(p handler.Plan, action handler.Action) bool {
+	return slices.ContainsFunc(slices.Concat(p.Stages...), func(change handler.Change) bool { return change.Action == action })
 }
 
 func TestLedger(t *testing.T) {
@@ -151,7 +150,7 @@ func TestOrphans(t *testing.T) {
 			c.reconcile(t)
 			name := c.names()[0]
 			tt.happens(c)
-			c.session().Apply(t.Context(), plan.Plan{Stages: about(c.plan(t), name)})
+			c.apply(handler.Plan{Stages: about(c.plan(t), name)})
 			pod := object.FromPod(c.pods[name])
 			assert.Equal(t, tt.released, !held(pod))
 			assert.Equal(t, tt.released, pod.Labels[TrackedLabel] == "")
@@ -160,18 +159,18 @@ func TestOrphans(t *testing.T) {
 	}
 }
 
-func about(p plan.Plan, name string) (stages [][]plan.Change) {
+func about(p handler.Plan, name string) (stages [][]handler.Change) {
 	for _, stage := range p.Stages {
 		for _, change := range stage {
 			if change.Target.Header().Name == name {
-				stages = append(stages, []plan.Change{change})
+				stages = append(stages, []handler.Change{change})
 			}
 		}
 	}
 	return stages
 }
 
-func TestNotice(t *testing.T) {
+func TestFilter(t *testing.T) {
 	c := newCluster(newJob(1, 1))
 	c.reconcile(t)
 	pod := func(phase corev1.PodPhase, dropLabels ...string) object.Object {
@@ -186,23 +185,23 @@ func TestNotice(t *testing.T) {
 	for _, tt := range []struct {
 		name string
 		event
-		want *handler.Cue
+		want *handler.Request
 	}{
-		{"a new Job", event{handler.Added, seenJob(newJob(1, 1))}, &handler.Cue{Subject: train}},
+		{"a new Job", event{handler.Added, seenJob(newJob(1, 1))}, &handler.Request{Subject: train}},
 		{"another manager's Job", event{handler.Added, seenJob(newJob(1, 1, func(job *batchv1.Job) { job.Spec.ManagedBy = nil }))}, nil},
-		{"our own write waits for its writer", event{handler.Updated, c.head}, &handler.Cue{Subject: train, NotBefore: epoch.Add(2 * time.Second)}},
-		{"a changed spec does not", event{handler.Updated, seenJob(edited)}, &handler.Cue{Subject: train}},
-		{"a deleted Job of which only the name is known", event{handler.Deleted, object.Stub(train)}, &handler.Cue{Subject: train}},
-		{"a new pod waits for its creator", event{handler.Added, pod(corev1.PodPending)}, &handler.Cue{Subject: train, NotBefore: epoch.Add(3 * time.Second)}},
+		{"our own write waits for its writer", event{handler.Updated, c.head}, &handler.Request{Subject: train, NotBefore: epoch.Add(2 * time.Second)}},
+		{"a changed spec does not", event{handler.Updated, seenJob(edited)}, &handler.Request{Subject: train}},
+		{"a deleted Job of which only the name is known", event{handler.Deleted, object.Stub(train)}, &handler.Request{Subject: train}},
+		{"a new pod waits for its creator", event{handler.Added, pod(corev1.PodPending)}, &handler.Request{Subject: train, NotBefore: epoch.Add(3 * time.Second)}},
 		{"a pod is being scheduled", event{handler.Updated, pod(corev1.PodPending)}, nil},
-		{"a pod has ended", event{handler.Updated, pod(corev1.PodSucceeded)}, &handler.Cue{Subject: train}},
+		{"a pod has ended", event{handler.Updated, pod(corev1.PodSucceeded)}, &handler.Request{Subject: train}},
 		{"our own release", event{handler.Deleted, pod(corev1.PodSucceeded)}, nil},
-		{"a held pod without its label", event{handler.Listed, unlabelled}, &handler.Cue{Subject: unlabelled.Header().Ref()}},
+		{"a held pod without its label", event{handler.Listed, unlabelled}, &handler.Request{Subject: unlabelled.Header().Ref()}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			cue, matters := runner{}.Notice(tt.how, tt.obj)
+			request, matters := runner{}.Filter(tt.how, tt.obj)
 			if require.Equal(t, tt.want != nil, matters); matters {
-				assert.Equal(t, *tt.want, cue)
+				assert.Equal(t, *tt.want, request)
 			}
 		})
 	}

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
 // manage brings the number of pods to what the Job wants. A pod that is being stopped keeps its place until it is deleted.
@@ -18,7 +18,7 @@ func (s *pass) manage() {
 	var running []*object.Pod
 	for _, pod := range s.pods {
 		if stopped(pod) && !pod.Deleting() {
-			s.stop(pod, plan.Because("Surplus", "it was marked to be stopped"))
+			s.stop(pod, handler.Because("Surplus", "it was marked to be stopped"))
 		} else if active(pod) {
 			running = append(running, pod)
 		}
@@ -28,7 +28,7 @@ func (s *pass) manage() {
 	surplus := s.surplus(running, wanted)
 	for _, pod := range running {
 		if surplus.Has(pod) {
-			s.stop(pod, plan.Because("Surplus", "its Job wants %d pods, and not this one", wanted))
+			s.stop(pod, handler.Because("Surplus", "its Job wants %d pods, and not this one", wanted))
 		} else if gated(pod) {
 			s.changes = append(s.changes, s.start(pod))
 		}
@@ -36,7 +36,7 @@ func (s *pass) manage() {
 
 	taken := filter(s.pods, func(pod *object.Pod) bool { return active(pod) || terminating(pod) && s.waitsForTermination() })
 	if wanted > len(running) && wanted <= len(taken) {
-		s.plan.Wait(s.head, plan.Because("PodsTerminating", "it replaces pods only once they have ended"))
+		s.plan.Wait(s.head, handler.Because("PodsTerminating", "it replaces pods only once they have ended"))
 	}
 	// The candidates are not wrong just because this pass cannot tell yet.
 	if !s.tally.partial {
@@ -123,7 +123,7 @@ func (s *pass) places(free int, taken []*object.Pod) (places []int) {
 	}
 	if !wait.until.IsZero() {
 		s.plan.Recheck(wait.until)
-		s.plan.Wait(s.head, plan.Because("Backoff", "a pod has failed or was altered, and the next starts at %s", wait.until.UTC().Format(time.RFC3339)))
+		s.plan.Wait(s.head, handler.Because("Backoff", "a pod has failed or was altered, and the next starts at %s", wait.until.UTC().Format(time.RFC3339)))
 	}
 	return places
 }
@@ -158,7 +158,7 @@ func (s *pass) current(pod *object.Pod) bool {
 func (s *pass) discard(candidates []*object.Pod) {
 	for _, pod := range candidates {
 		if s.spend(pod); held(pod) || !pod.Deleting() {
-			s.changes = append(s.changes, stop(pod, plan.Because("NotAdmitted", "its Job has no place for it, and it never ran")))
+			s.changes = append(s.changes, stop(pod, handler.Because("NotAdmitted", "its Job has no place for it, and it never ran")))
 		}
 	}
 }
@@ -168,9 +168,9 @@ func (s *pass) spend(pod *object.Pod) {
 	s.ledger.NextTicket = max(s.ledger.NextTicket, uint64(number(pod, ticketAnnotation, 0))+1)
 }
 
-func (s *pass) stop(pod *object.Pod, why plan.Why) {
+func (s *pass) stop(pod *object.Pod, why handler.Why) {
 	change := stop(pod, why)
-	change.Done = []plan.Announcement{s.announce(false, "SuccessfulDelete", "Deleted pod: %s", pod.Name)}
+	change.Done = []handler.Announcement{s.announce(false, "SuccessfulDelete", "Deleted pod: %s", pod.Name)}
 	change.Refused = new(s.announce(true, "FailedDelete", ""))
 	s.changes = append(s.changes, change)
 }

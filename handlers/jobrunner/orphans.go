@@ -5,9 +5,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // controlledByJob reports whether the pod names a batch Job as its controller.
@@ -18,17 +18,17 @@ func controlledByJob(pod *object.Pod) bool {
 
 // belongsToRunner reports whether the pod's controller is an existing Job that jobrunner runs.
 // Nothing else proves that a pod is jobrunner's, since labels and annotations are easily copied.
-func belongsToRunner(ctx context.Context, v view.View, pod *object.Pod) (bool, error) {
+func belongsToRunner(ctx context.Context, reader handler.Reader, pod *object.Pod) (bool, error) {
 	if !controlledByJob(pod) {
 		return false, nil
 	}
-	owner, err := view.Owner(ctx, v, &pod.Head, *pod.Controller())
+	owner, err := handler.Owner(ctx, reader, &pod.Head, *pod.Controller())
 	job, isJob := owner.(*object.Job)
-	return isJob && job.Spec.ManagedBy == object.JobRunner, err
+	return isJob && job.Spec.ManagedBy == batch.RunnerName, err
 }
 
 // releaseOrphans reads each pod's Job again. The one read before the pods may have been replaced by theirs since.
-func releaseOrphans(ctx context.Context, v view.View, pods []*object.Pod, p *plan.Plan) error {
+func releaseOrphans(ctx context.Context, reader handler.Reader, pods []*object.Pod, p *handler.Plan) error {
 	owned := map[types.UID]bool{}
 	for _, pod := range filter(pods, held) {
 		var owner types.UID
@@ -36,7 +36,7 @@ func releaseOrphans(ctx context.Context, v view.View, pods []*object.Pod, p *pla
 			owner = pod.Controller().UID
 		}
 		if _, asked := owned[owner]; !asked {
-			belongs, err := belongsToRunner(ctx, v, pod)
+			belongs, err := belongsToRunner(ctx, reader, pod)
 			if err != nil {
 				return err
 			}
@@ -50,19 +50,13 @@ func releaseOrphans(ctx context.Context, v view.View, pods []*object.Pod, p *pla
 }
 
 // releaseOrphan takes back jobrunner's finalizer, which nothing else would. The pod may be anyone's, so it is never stopped.
-func releaseOrphan(pod *object.Pod) plan.Change {
-	return untrack(pod, plan.Because("JobOver", "it belongs to no Job that jobrunner runs"))
-}
-
-func untrack(pod *object.Pod, why plan.Why) plan.Change {
-	change := release(pod, why)
-	change.Edit.Labels = untracked
-	return change
+func releaseOrphan(pod *object.Pod) handler.Change {
+	return untrack(pod, handler.Because("JobOver", "it belongs to no Job that jobrunner runs"))
 }
 
 // abandon lets go of the pods of a Job that will count no more. Those that nothing will ever start are deleted.
-func abandon(pods []*object.Pod, p *plan.Plan) {
-	why := plan.Because("JobOver", "its Job has ended or is being deleted")
+func abandon(pods []*object.Pod, p *handler.Plan) {
+	why := handler.Because("JobOver", "its Job has ended or is being deleted")
 	for _, pod := range pods {
 		if (gated(pod) || stopped(pod)) && !pod.Deleting() {
 			p.Add(stop(pod, why))
@@ -73,13 +67,13 @@ func abandon(pods []*object.Pod, p *plan.Plan) {
 }
 
 // decideUnlisted is for a held pod that no Job finds, because its label is gone or does not name its controller.
-func decideUnlisted(ctx context.Context, v view.View, ref object.Ref) (plan.Plan, error) {
-	var p plan.Plan
-	pod, err := view.Get[*object.Pod](ctx, v, ref)
+func decideUnlisted(ctx context.Context, reader handler.Reader, ref object.Ref) (handler.Plan, error) {
+	var p handler.Plan
+	pod, err := handler.Get[*object.Pod](ctx, reader, ref)
 	if err != nil || !held(pod) {
 		return p, err
 	}
-	belongs, err := belongsToRunner(ctx, v, pod)
+	belongs, err := belongsToRunner(ctx, reader, pod)
 	if err != nil {
 		return p, err
 	}
@@ -91,11 +85,11 @@ func decideUnlisted(ctx context.Context, v view.View, ref object.Ref) (plan.Plan
 	case pod.Labels[TrackedLabel] == label:
 	case pod.Terminal():
 		// This is also what a release leaves if a webhook puts the finalizer back. With its label, the pod would count twice.
-		p.Add(untrack(pod, plan.Because("Untracked", "it has ended, and its Job no longer follows it")))
+		p.Add(untrack(pod, handler.Because("Untracked", "it has ended, and its Job no longer follows it")))
 	default:
-		p.Add(plan.Change{
-			Action: plan.Update, Target: pod, Why: plan.Because("Relabelled", "it had lost the label %s", TrackedLabel),
-			Edit: &plan.PodEdit{Labels: map[string]*string{TrackedLabel: &label}},
+		p.Add(handler.Change{
+			Action: handler.ActionUpdate, Target: pod, Why: handler.Because("Relabelled", "it had lost the label %s", TrackedLabel),
+			Ops: []handler.Op{handler.Patch{Labels: map[string]*string{TrackedLabel: &label}}},
 		})
 	}
 	return p, nil

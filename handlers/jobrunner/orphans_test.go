@@ -13,17 +13,16 @@ import (
 	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
-// actionsOn returns what a sweep would do to the pod, once as its own cue has it and once through the Job.
-func (c *cluster) actionsOn(t *testing.T, pod *corev1.Pod) (actions []plan.Action) {
+// actionsOn returns what a sweep would do to the pod, once as its own request has it and once through the Job.
+func (c *cluster) actionsOn(t *testing.T, pod *corev1.Pod) (actions []handler.Action) {
 	t.Helper()
 	pod.Namespace, pod.Name, pod.UID, pod.ResourceVersion = "team", "stranger", "stranger", c.nextVersion()
 	c.pods[pod.Name] = pod
 	subjects := []object.Ref{train}
-	if cue, matters := (runner{}).Notice(handler.Listed, object.FromPod(pod)); matters {
-		subjects = append(subjects, cue.Subject)
+	if request, matters := (runner{}).Filter(handler.Listed, object.FromPod(pod)); matters {
+		subjects = append(subjects, request.Subject)
 	}
 	for _, subject := range subjects {
 		p, err := runner{}.Decide(t.Context(), c, subject, c.now)
@@ -59,7 +58,7 @@ func TestAPodOfNoRunningJobLosesAtMostTheFinalizer(t *testing.T) {
 				mark(pod)
 				assert.Empty(t, c.actionsOn(t, pod))
 				pod.Finalizers = []string{batch.RunnerFinalizer}
-				assert.Equal(t, []plan.Action{plan.Release}, c.actionsOn(t, pod))
+				assert.Equal(t, []handler.Action{handler.ActionRelease}, c.actionsOn(t, pod))
 			})
 		}
 	}
@@ -69,17 +68,17 @@ func TestAJobsOwnPodWithoutItsLabel(t *testing.T) {
 	for _, tt := range []struct {
 		name, label string
 		phase       corev1.PodPhase
-		want        plan.Action
+		want        handler.Action
 	}{
-		{"a running one gets it back", "", corev1.PodRunning, plan.Update},
-		{"also in place of another Job's", "other", corev1.PodRunning, plan.Update},
-		{"one that has ended may have counted already", "", corev1.PodSucceeded, plan.Release},
+		{"a running one gets it back", "", corev1.PodRunning, handler.ActionUpdate},
+		{"also in place of another Job's", "other", corev1.PodRunning, handler.ActionUpdate},
+		{"one that has ended may have counted already", "", corev1.PodSucceeded, handler.ActionRelease},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			c := newCluster(newJob(1, 1))
 			pod := (&pass{job: c.job}).newPod(noIndex, 1)
 			pod.Labels[TrackedLabel], pod.Status.Phase, pod.Spec.SchedulingGates = tt.label, tt.phase, nil
-			assert.Equal(t, []plan.Action{tt.want}, c.actionsOn(t, pod))
+			assert.Equal(t, []handler.Action{tt.want}, c.actionsOn(t, pod))
 		})
 	}
 }

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
 // Gate keeps a pod from running until its Job has admitted it.
@@ -27,8 +27,6 @@ const (
 )
 
 const noIndex = -1
-
-var untracked = map[string]*string{TrackedLabel: nil}
 
 func held(pod *object.Pod) bool    { return pod.Holds(batch.RunnerFinalizer) }
 func stopped(pod *object.Pod) bool { return pod.Annotations[stoppedAnnotation] != "" }
@@ -79,29 +77,45 @@ func finishedAt(pod *object.Pod) time.Time {
 	return pod.Created
 }
 
+// marks are what admission must leave on a pod, or its Job could neither hold it back nor follow it.
+var marks = handler.Marks{
+	Labels: []string{TrackedLabel}, Annotations: batch.RunnerAnnotations,
+	Finalizer: batch.RunnerFinalizer, Gate: Gate, Scheduler: batch.RunnerScheduler,
+}
+
 // start takes the node from the template, since anyone who may edit the pod can write its annotations.
-func (s *pass) start(pod *object.Pod) plan.Change {
-	return plan.Change{
-		Action: plan.Start, Target: pod, Why: plan.Because("Admitted", "its Job has a place for it"),
-		Edit: &plan.PodEdit{Ungate: Gate, Node: s.job.Spec.Template.Spec.NodeName},
+func (s *pass) start(pod *object.Pod) handler.Change {
+	var op handler.Op = handler.Patch{RemoveGate: Gate, Keep: marks}
+	if node := s.job.Spec.Template.Spec.NodeName; node != "" {
+		op = handler.Bind{Node: node}
 	}
+	return handler.Change{Action: ActionStart, Target: pod, Ops: []handler.Op{op}, Why: handler.Because("Admitted", "its Job has a place for it")}
 }
 
 // release keeps tracking a pod that is still terminating, because it may still take up a place.
-func release(pod *object.Pod, why plan.Why) plan.Change {
-	change := plan.Change{Action: plan.Release, Target: pod, Finalizer: batch.RunnerFinalizer, Why: why, Edit: &plan.PodEdit{}}
+func release(pod *object.Pod, why handler.Why) handler.Change {
 	if pod.Terminal() {
-		change.Edit.Labels = untracked
+		return untrack(pod, why)
 	}
-	return change
+	return handler.Change{Action: handler.ActionRelease, Target: pod, Why: why, Ops: []handler.Op{handler.Patch{RemoveFinalizer: batch.RunnerFinalizer}}}
+}
+
+// untrack releases the pod and takes it out of its Job's listing.
+func untrack(pod *object.Pod, why handler.Why) handler.Change {
+	patch := handler.Patch{RemoveFinalizer: batch.RunnerFinalizer, Labels: map[string]*string{TrackedLabel: nil}}
+	return handler.Change{Action: handler.ActionRelease, Target: pod, Why: why, Ops: []handler.Op{patch}}
 }
 
 // stop marks and releases the pod in one write, and then deletes it. Whoever finds the mark finishes the job.
 // A pod that is already released needs no mark, so a webhook that drops the mark cannot keep it running.
-func stop(pod *object.Pod, why plan.Why) plan.Change {
-	change := plan.Change{Action: plan.Stop, Target: pod, Finalizer: batch.RunnerFinalizer, Why: why}
+func stop(pod *object.Pod, why handler.Why) handler.Change {
+	change := handler.Change{Action: ActionStop, Target: pod, Why: why}
 	if held(pod) {
-		change.Edit = &plan.PodEdit{Annotations: map[string]*string{stoppedAnnotation: new("true")}}
+		mark := map[string]*string{stoppedAnnotation: new("true")}
+		change.Ops = append(change.Ops, handler.Patch{RemoveFinalizer: batch.RunnerFinalizer, Annotations: mark})
+	}
+	if !pod.Deleting() {
+		change.Ops = append(change.Ops, handler.Delete{})
 	}
 	return change
 }

@@ -15,8 +15,8 @@ import (
 
 	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
 // maxPerPass bounds what one decision records, admits or creates, and so the size of a status.
@@ -29,7 +29,7 @@ type pass struct {
 	job    *batchv1.Job
 	ledger ledger
 	now    time.Time
-	plan   *plan.Plan
+	plan   *handler.Plan
 	// unknownField is a part of the spec that this build would ignore, or drop from a pod.
 	unknownField string
 
@@ -38,11 +38,11 @@ type pass struct {
 	tally            tally
 
 	// changes are made once the status is written, and creates after those.
-	changes, creates []plan.Change
-	announcements    []plan.Announcement
+	changes, creates []handler.Change
+	announcements    []handler.Announcement
 }
 
-func run(head *object.Job, pods []*object.Pod, now time.Time, p *plan.Plan) error {
+func run(head *object.Job, pods []*object.Pod, now time.Time, p *handler.Plan) error {
 	s := &pass{head: head, job: &batchv1.Job{}, now: now, plan: p}
 	if err := s.decode(); err != nil {
 		return err
@@ -134,9 +134,9 @@ func (s *pass) assemble(before *batchv1.JobStatus) {
 		}
 		s.job.Annotations[ledgerAnnotation] = s.ledger.String()
 		status := s.job.Status
-		s.plan.Add(plan.Change{
-			Action: plan.Update, Target: s.head, Job: s.job, Done: s.announcements,
-			Why: plan.Because("StatusChanged", "%d active, %d succeeded, %d failed", status.Active, s.tally.succeeded, s.tally.failed),
+		s.plan.Add(handler.Change{
+			Action: handler.ActionUpdate, Target: s.head, Ops: []handler.Op{handler.UpdateJobStatus{Job: s.job}}, Done: s.announcements,
+			Why: handler.Because("StatusChanged", "%d active, %d succeeded, %d failed", status.Active, s.tally.succeeded, s.tally.failed),
 		})
 		s.plan.Then()
 	}
@@ -151,7 +151,7 @@ func (s *pass) assemble(before *batchv1.JobStatus) {
 	}
 
 	// A start needs no second look. What else was done shows in the next listing, and belongs in the status.
-	s.plan.Again = s.plan.Again || len(s.creates) > 0 || slices.ContainsFunc(s.changes, func(c plan.Change) bool { return c.Action != plan.Start })
+	s.plan.Again = s.plan.Again || len(s.creates) > 0 || slices.ContainsFunc(s.changes, func(c handler.Change) bool { return c.Action != ActionStart })
 	if len(s.changes)+len(s.creates) > 0 {
 		s.plan.Recheck(s.now.Add(pollEvery)) // in case one is refused, as by a ResourceQuota
 	}
@@ -164,8 +164,8 @@ func (s *pass) fromLaterSpec(pod *object.Pod) bool {
 // pollEvery is for what no event may announce.
 const pollEvery = 10 * time.Second
 
-func (s *pass) announce(warning bool, reason, format string, args ...any) plan.Announcement {
-	return plan.Announcement{On: &s.head.Head, Warning: warning, Why: plan.Because(reason, format, args...)}
+func (s *pass) announce(warning bool, reason, format string, args ...any) handler.Announcement {
+	return handler.Announcement{On: &s.head.Head, Warning: warning, Why: handler.Because(reason, format, args...)}
 }
 
 func (s *pass) indexed() bool {

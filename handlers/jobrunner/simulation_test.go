@@ -18,9 +18,6 @@ import (
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
-	"github.com/epilog-k8s/epilog/shared/view"
-	"github.com/epilog-k8s/epilog/shared/writer"
 )
 
 var (
@@ -87,7 +84,7 @@ type simulation struct {
 
 // replica runs its current decision as a coroutine, which pauses before each request.
 type replica struct {
-	cues    []handler.Cue
+	cues    []handler.Request
 	resume  func() (struct{}, bool)
 	stop    func()
 	pause   func(struct{}) bool
@@ -255,8 +252,8 @@ func (s *simulation) deliver() {
 }
 
 func (r *replica) notice(e event) {
-	if cue, matters := (runner{}).Notice(e.how, e.obj); matters {
-		r.cues = append(r.cues, cue)
+	if request, matters := (runner{}).Filter(e.how, e.obj); matters {
+		r.cues = append(r.cues, request)
 	}
 }
 
@@ -274,13 +271,13 @@ func (s *simulation) advance(ctx context.Context, r *replica) {
 		return
 	}
 	if r.resume == nil {
-		due := func(cue handler.Cue) bool { return !cue.NotBefore.After(s.now) }
+		due := func(request handler.Request) bool { return !request.NotBefore.After(s.now) }
 		i := slices.IndexFunc(r.cues, due)
 		if i < 0 {
 			return
 		}
 		subject := r.cues[i].Subject
-		r.cues = slices.DeleteFunc(r.cues, func(cue handler.Cue) bool { return cue.Subject == subject && due(cue) })
+		r.cues = slices.DeleteFunc(r.cues, func(request handler.Request) bool { return request.Subject == subject && due(request) })
 		r.resume, r.stop = iter.Pull(func(pause func(struct{}) bool) {
 			r.pause = pause
 			s.decide(ctx, r, subject)
@@ -297,17 +294,17 @@ func (s *simulation) advance(ctx context.Context, r *replica) {
 	}
 }
 
-// decide hands the writer one change at a time, so that it starts no goroutine, in any order that the stages allow.
+// decide makes one change at a time, in any order that the stages allow.
 func (s *simulation) decide(ctx context.Context, r *replica, subject object.Ref) {
-	var v view.View = s.cluster
+	var reader handler.Reader = s.cluster
 	if s.without.readOrder {
-		pods, err := s.Find(ctx, trackedPods, subject.Namespace, subject.Name)
+		pods, err := s.Find(ctx, trackedPods.Query(subject.Namespace, subject.Name))
 		if err != nil {
 			return
 		}
-		v = listedEarly{v, pods}
+		reader = listedEarly{reader, pods}
 	}
-	p, err := runner{}.Decide(ctx, v, subject, s.now)
+	p, err := runner{}.Decide(ctx, reader, subject, s.now)
 	if err != nil {
 		if !fault.Is(err, fault.Unreachable) && !fault.Is(err, fault.Gone) {
 			s.audit.report("undecided: %v", err)
@@ -315,41 +312,28 @@ func (s *simulation) decide(ctx context.Context, r *replica, subject object.Ref)
 		return
 	}
 	if s.without.stages {
-		p.Stages = [][]plan.Change{slices.Concat(p.Stages...)}
+		p.Stages = [][]handler.Change{slices.Concat(p.Stages...)}
 	}
-	session, conflict := s.session(), false
 	for _, stage := range p.Stages {
-		applied := 0
-		for _, i := range s.random.Perm(len(stage)) {
-			for _, finding := range session.Apply(ctx, plan.Plan{Stages: [][]plan.Change{stage[i : i+1]}}) {
-				if finding.Cause() == fault.Unreachable {
-					return
-				}
-				if conflict = conflict || finding.Cause() == fault.Conflict; finding.State == plan.Applied {
-					applied++
-				}
-			}
-		}
-		if applied < len(stage) {
-			break
-		}
+		s.random.Shuffle(len(stage), func(i, j int) { stage[i], stage[j] = stage[j], stage[i] })
 	}
+	causes := s.apply(p)
+	if slices.Contains(causes, fault.Unreachable) {
+		return
+	}
+	conflict := slices.Contains(causes, fault.Conflict)
 	if p.Again || conflict {
-		r.cues = append(r.cues, handler.Cue{Subject: subject})
+		r.cues = append(r.cues, handler.Request{Subject: subject})
 	} else if !p.RecheckAt.IsZero() {
-		r.cues = append(r.cues, handler.Cue{Subject: subject, NotBefore: p.RecheckAt})
+		r.cues = append(r.cues, handler.Request{Subject: subject, NotBefore: p.RecheckAt})
 	}
-}
-
-func (c *cluster) session() *writer.Session {
-	return writer.Writer{Store: c, Scope: object.Scope{All: true}, Now: func() time.Time { return c.now }}.Begin()
 }
 
 type listedEarly struct {
-	view.View
+	handler.Reader
 	pods []object.Object
 }
 
-func (l listedEarly) Find(context.Context, *view.Index, string, string) ([]object.Object, error) {
+func (l listedEarly) Find(context.Context, handler.Query) ([]object.Object, error) {
 	return l.pods, nil
 }

@@ -1,6 +1,7 @@
 package jobrunner
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -8,8 +9,20 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
+
+// readEarly answers for the Job with an earlier state of it.
+type readEarly struct {
+	*cluster
+	job object.Object
+}
+
+func (r readEarly) Get(ctx context.Context, ref object.Ref) (object.Object, error) {
+	if ref == r.job.Header().Ref() {
+		return r.job, nil
+	}
+	return r.cluster.Get(ctx, ref)
+}
 
 // A replica stalls between its two reads, and the later pods happen to add up to the earlier status.
 func TestAnOldSpecDoesNotJudgeNewerPods(t *testing.T) {
@@ -27,7 +40,7 @@ func TestAnOldSpecDoesNotJudgeNewerPods(t *testing.T) {
 		}},
 		{"a pod that was started after a resumption", func(t *testing.T, c *cluster) object.Object {
 			c.editSpec(func(job *batchv1.Job) { job.Spec.Suspend = new(true) })
-			require.NoError(t, c.UpdateJobStatus(t.Context(), c.plan(t).Stages[0][0].Job))
+			require.NoError(t, c.make(c.plan(t).Stages[0][0]))
 			read := c.head
 			c.reconcile(t)
 			c.editSpec(func(job *batchv1.Job) { job.Spec.Suspend = new(false) })
@@ -40,9 +53,9 @@ func TestAnOldSpecDoesNotJudgeNewerPods(t *testing.T) {
 			c.reconcile(t)
 			read := tt.story(t, c)
 			version := c.version
-			p, err := runner{}.Decide(t.Context(), view.Knowing(c, read), train, c.now)
+			p, err := runner{}.Decide(t.Context(), readEarly{c, read}, train, c.now)
 			require.NoError(t, err)
-			c.session().Apply(t.Context(), p)
+			c.apply(p)
 			assert.Empty(t, c.audit.violations)
 			assert.Equal(t, version, c.version, "nothing is written")
 		})

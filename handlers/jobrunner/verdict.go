@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
 // verdict is how a Job will end, once its pods have.
@@ -100,7 +100,7 @@ func (s *pass) suspend() {
 		return
 	}
 	s.job.Status.StartTime = nil // now, while every API server allows it
-	s.plan.Wait(s.head, plan.Because("Suspended", "spec.suspend is true; Kueue clears it when it admits the Job"))
+	s.plan.Wait(s.head, handler.Because("Suspended", "spec.suspend is true; Kueue clears it when it admits the Job"))
 	if s.set(batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", "Job suspended") {
 		s.announcements = append(s.announcements, s.announce(false, "Suspended", "Job suspended"))
 	}
@@ -113,7 +113,7 @@ func (s *pass) windDown(v *verdict) {
 		interim = batchv1.JobSuccessCriteriaMet
 	}
 	s.set(interim, corev1.ConditionTrue, v.reason, v.message)
-	why := plan.Because("JobEnding", "its Job is ending")
+	why := handler.Because("JobEnding", "its Job is ending")
 	for _, pod := range s.pods {
 		if !held(pod) && !pod.Deleting() && (active(pod) || stopped(pod)) {
 			s.stop(pod, why)
@@ -128,7 +128,7 @@ func (s *pass) finish(v *verdict) {
 		return
 	}
 	if slices.ContainsFunc(s.pods, func(pod *object.Pod) bool { return held(pod) || !pod.Terminal() }) {
-		s.plan.Wait(s.head, plan.Because("PodsTerminating", "it ends as %s once its pods have", v.reason))
+		s.plan.Wait(s.head, handler.Because("PodsTerminating", "it ends as %s once its pods have", v.reason))
 		return
 	}
 	status := &s.job.Status

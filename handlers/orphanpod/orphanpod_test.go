@@ -77,7 +77,7 @@ func TestAJobThatCannotBeReadIsNotGone(t *testing.T) {
 	assert.Equal(t, []string{"unknown p: Forbidden"}, cluster.Settle(t, subject))
 }
 
-func TestNotice(t *testing.T) {
+func TestFilter(t *testing.T) {
 	for _, tc := range []struct {
 		name      string
 		seen      fixture.Builder
@@ -90,9 +90,9 @@ func TestNotice(t *testing.T) {
 		{"it is released", pod().Failed().Released(), false, time.Time{}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			cue, relevant := subject.Notice(handler.Updated, fixture.Object(tc.seen))
+			request, relevant := subject.Filter(handler.Updated, fixture.Object(tc.seen))
 			assert.Equal(t, tc.relevant, relevant)
-			assert.Equal(t, tc.notBefore, cue.NotBefore)
+			assert.Equal(t, tc.notBefore, request.NotBefore)
 		})
 	}
 }

@@ -8,17 +8,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // byLink has one index for pods and one for each kind of controller. Every orphan of a round
 // shares its listing, which has no selector because annotations and owners cannot be selected on.
-var byLink = func() map[schema.GroupKind]*view.Index {
-	indexes := map[schema.GroupKind]*view.Index{}
+var byLink = func() map[schema.GroupKind]*handler.Index {
+	indexes := map[schema.GroupKind]*handler.Index{}
 	for _, kind := range object.JobKinds() {
-		indexes[kind] = &view.Index{Kind: kind, Keys: links, Selectors: view.Everything}
+		indexes[kind] = &handler.Index{Kind: kind, Keys: links}
 	}
 	return indexes
 }()
@@ -103,8 +103,8 @@ func controlledBy(kind schema.GroupKind) string { return "name of " + kind.Kind 
 const controlled = "controlled"
 
 // onePodPerController is where tracing starts for a kind of job whose labels and names are not known.
-var onePodPerController = &view.Index{
-	Kind: object.PodKind, Selectors: view.Everything,
+var onePodPerController = &handler.Index{
+	Kind: object.PodKind,
 	Key: func(obj object.Object) string {
 		if !active(obj) || obj.Header().Controller() == nil {
 			return ""

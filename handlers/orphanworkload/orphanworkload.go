@@ -17,9 +17,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/policy"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // Name is the handler's name everywhere.
@@ -29,9 +27,9 @@ const Name = "orphanworkload"
 const ownerNotFound = "OwnerNotFound"
 
 // present spares a sweep a read for each of the usual owners.
-var present = map[schema.GroupKind]*view.Index{
+var present = map[schema.GroupKind]*handler.Index{
 	object.JobKind: batch.RunningJobs,
-	object.PodKind: view.Presence(object.PodKind, kueue.ManagedPods, func(object.Object) bool { return true }),
+	object.PodKind: handler.Presence(object.PodKind, kueue.ManagedPods, func(object.Object) bool { return true }),
 }
 
 type orphans struct{ minAge time.Duration }
@@ -47,13 +45,13 @@ func (orphans) Describe() handler.Description {
 	}
 }
 
-func (orphans) Notice(how handler.Sighting, obj object.Object) (handler.Cue, bool) {
+func (orphans) Filter(how handler.EventType, obj object.Object) (handler.Request, bool) {
 	w, ok := obj.(*object.Workload)
 	if !ok || how == handler.Deleted || !concerns(w) {
-		return handler.Cue{}, false
+		return handler.Request{}, false
 	}
 	// The garbage collector deletes an orphan, or strips its owner. Without that, only a sweep can find it.
-	return handler.Cue{Subject: w.Ref()}, how == handler.Listed || suspect(w)
+	return handler.Request{Subject: w.Ref()}, how == handler.Listed || suspect(w)
 }
 
 // concerns reports whether the Workload could be an orphan with something left to do.
@@ -72,61 +70,60 @@ func concerns(w *object.Workload) bool {
 
 func suspect(w *object.Workload) bool { return w.Deleting() || len(w.Owners) == 0 }
 
-func (h orphans) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
-	var p plan.Plan
-	w, err := view.Get[*object.Workload](ctx, v, subject)
+func (h orphans) Decide(ctx context.Context, reader handler.Reader, subject object.Ref, now time.Time) (handler.Plan, error) {
+	var p handler.Plan
+	w, err := handler.Get[*object.Workload](ctx, reader, subject)
 	if err != nil || !concerns(w) {
 		return p, err
 	}
-	why, gone := ownersGone(ctx, v, w, &p)
+	why, gone := ownersGone(ctx, reader, w, &p)
 	if !gone {
 		return p, nil
 	}
 	if proven := w.Created.Add(h.minAge); now.Before(proven) {
-		p.Wait(w, plan.Because("TooYoung", "its owner was not found or is being deleted, but it is under %s old", policy.FormatDuration(h.minAge)))
+		p.Wait(w, handler.Because("TooYoung", "its owner was not found or is being deleted, but it is under %s old", policy.FormatDuration(h.minAge)))
 		p.Recheck(proven)
 		return p, nil
 	}
-	if !podsOver(ctx, v, w, &p) {
+	if !podsOver(ctx, reader, w, &p) {
 		return p, nil
 	}
 
-	p.Ordered = true // until they went, its owners could start pods
 	if !w.Finished() && !w.Deleting() {
-		p.Add(plan.Change{Action: plan.Finish, Target: w, Why: why})
+		p.Add(kueue.Finish(w, why))
 		p.Then()
 	}
 	if w.Holds(kueue.WorkloadFinalizer) {
-		p.Add(plan.Change{Action: plan.Release, Target: w, Finalizer: kueue.WorkloadFinalizer, Why: why})
+		p.Add(kueue.Release(w, kueue.WorkloadFinalizer, why))
 	}
 	return p, nil
 }
 
 // ownersGone reports whether no owner needs the Workload any more, and gives the reason for returning its quota.
-func ownersGone(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan) (plan.Why, bool) {
-	why := plan.Because(ownerNotFound, "its owner is gone, and none of its pods runs")
+func ownersGone(ctx context.Context, reader handler.Reader, w *object.Workload, p *handler.Plan) (handler.Why, bool) {
+	why := handler.Because(ownerNotFound, "its owner is gone, and none of its pods runs")
 	if len(w.Owners) == 0 {
-		return why, formerOwnerGone(ctx, v, w, p)
+		return why, formerOwnerGone(ctx, reader, w, p)
 	}
 	for _, ref := range w.Owners {
-		if index := present[w.OwnerRef(ref).Kind]; index != nil && !suspect(w) && view.Lately(ctx, v, index, w.Namespace, ref.UID) {
+		if index := present[w.OwnerRef(ref).Kind]; index != nil && !suspect(w) && handler.SeenRecently(ctx, reader, index, w.Namespace, ref.UID) {
 			return why, false
 		}
 	}
 	for _, ref := range w.Owners {
-		owner, err := view.Owner(ctx, v, &w.Head, ref)
+		owner, err := handler.Owner(ctx, reader, &w.Head, ref)
 		switch {
 		case err != nil:
 			p.Unread(w, err)
 		case owner == nil:
 			continue
 		case w.Deleting() && awaitsDependents(owner.Header()):
-			why = plan.Because("OwnerDeleted", "its owner, %s, is deleted and waits for it to go, and none of its pods runs", owner.Header().Ref())
+			why = handler.Because("OwnerDeleted", "its owner, %s, is deleted and waits for it to go, and none of its pods runs", owner.Header().Ref())
 			continue
 		case w.Deleting() && owner.Header().Deleting():
-			p.Wait(w, plan.Because("OwnerDeleting", "its owner, %s, is being deleted but is still there", owner.Header().Ref()))
+			p.Wait(w, handler.Because("OwnerDeleting", "its owner, %s, is being deleted but is still there", owner.Header().Ref()))
 		case w.Deleting():
-			p.Wait(w, plan.Because("OwnerExists", "Kueue must stop its owner, %s, before it can go", owner.Header().Ref()))
+			p.Wait(w, handler.Because("OwnerExists", "Kueue must stop its owner, %s, before it can go", owner.Header().Ref()))
 		}
 		return why, false
 	}
@@ -139,12 +136,12 @@ func awaitsDependents(owner *object.Head) bool {
 }
 
 // formerOwnerGone looks for a job that no owner reference names any more. A pod is found later, with the other pods.
-func formerOwnerGone(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan) bool {
+func formerOwnerGone(ctx context.Context, reader handler.Reader, w *object.Workload, p *handler.Plan) bool {
 	owner := formerOwner(w)
 	if owner.kind == object.PodKind {
 		return true
 	}
-	jobs, err := v.Find(ctx, byLink[cmp.Or(owner.kind, object.JobKind)], w.Namespace, is(owner.uid))
+	jobs, err := reader.Find(ctx, byLink[cmp.Or(owner.kind, object.JobKind)].Query(w.Namespace, is(owner.uid)))
 	if err != nil {
 		p.Unread(w, err)
 	}

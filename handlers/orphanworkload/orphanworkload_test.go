@@ -11,13 +11,12 @@ import (
 
 	"github.com/epilog-k8s/epilog/handlers/orphanworkload"
 	"github.com/epilog-k8s/epilog/shared/batch"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/policy"
-	"github.com/epilog-k8s/epilog/shared/view"
 	"github.com/epilog-k8s/epilog/test/fake"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
@@ -108,25 +107,17 @@ func TestWhatCannotBeReadIsNotGone(t *testing.T) {
 	}
 }
 
-// listedEarlier is a cluster whose views list pods as they were before the owners went, until one
-// is taken after that was read. The view that a round of a sweep shares may do the same.
+// listedEarlier is a cluster that lists pods as they were before the owners went, until an owner has been read.
 type listedEarlier struct {
 	*fake.Cluster
-	earlier view.View
+	earlier *fake.Cluster
 }
 
-func (l listedEarlier) View() view.View {
-	if len(l.Requests(fake.Get)) > 0 {
-		return l.Cluster
+func (l listedEarlier) List(ctx context.Context, options object.ListOptions) (object.Page, error) {
+	if options.Kind == object.PodKind && len(l.Requests(fake.Get)) == 0 {
+		return l.earlier.List(ctx, options)
 	}
-	return l
-}
-
-func (l listedEarlier) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
-	if index.Kind == object.PodKind && !index.Steady {
-		return l.earlier.Find(ctx, index, namespace, key)
-	}
-	return l.Cluster.Find(ctx, index, namespace, key)
+	return l.Cluster.List(ctx, options)
 }
 
 func TestAListingFromBeforeTheOwnerWentProvesNothing(t *testing.T) {
@@ -151,7 +142,7 @@ func TestAListingFromBeforeTheOwnerWentProvesNothing(t *testing.T) {
 			config, _ := cluster.Config(true, subject)
 			config.Source = listedEarlier{cluster, fake.New(tc.earlier...)}
 
-			require.False(t, dispatch.New(config).Sweep(t.Context()).Failed)
+			require.False(t, engine.New(config).Sweep(t.Context()).Failed)
 			assert.Equal(t, tc.changes, len(cluster.Requests(fake.Patch)) > 0)
 		})
 	}
@@ -159,7 +150,7 @@ func TestAListingFromBeforeTheOwnerWentProvesNothing(t *testing.T) {
 
 func TestTheQuotaIsCountedOnce(t *testing.T) {
 	findings, _ := fake.New(workload().PodSet(fixture.Role, 4).Reserved(), fixture.Workload("deleted").For(job()).Reserved().Deleting()).Sweep(t.Context(), true, subject)
-	var total kueue.Quotas
+	var total handler.Quotas
 	for _, f := range findings.All() {
 		total.Add(f.Quota)
 	}
@@ -172,6 +163,6 @@ func TestRunningJobsCostNoReadEach(t *testing.T) {
 	cluster.Sweep(t.Context(), true, subject)
 	assert.Empty(t, cluster.Requests(fake.Get))
 
-	_, relevant := subject.Notice(handler.Updated, fixture.Object(workload()))
+	_, relevant := subject.Filter(handler.Updated, fixture.Object(workload()))
 	assert.False(t, relevant)
 }

@@ -11,10 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // maxDepth ends a climb through owner references that form a cycle.
@@ -22,7 +21,7 @@ const maxDepth = 10
 
 // trace is the search for what is left of an orphan's job.
 type trace struct {
-	view     view.View
+	reader   handler.Reader
 	workload *object.Workload
 	// jobs are the owners and the controllers found below them, and uids are their UIDs.
 	jobs []job
@@ -41,8 +40,8 @@ type trace struct {
 }
 
 // podsOver reports whether no pod of the Workload runs or may yet run. If not, it notes why.
-func podsOver(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan) bool {
-	t := &trace{view: v, workload: w, uids: sets.New[types.UID](), failed: sets.New[schema.GroupKind]()}
+func podsOver(ctx context.Context, reader handler.Reader, w *object.Workload, p *handler.Plan) bool {
+	t := &trace{reader: reader, workload: w, uids: sets.New[types.UID](), failed: sets.New[schema.GroupKind]()}
 	owners := jobsOf(w)
 	// Controllers are read first, because one may start a pod just before it goes.
 	for _, owner := range owners {
@@ -52,15 +51,15 @@ func podsOver(ctx context.Context, v view.View, w *object.Workload, p *plan.Plan
 
 	switch {
 	case t.running != nil:
-		p.Wait(w, plan.Because("PodsRunning", "its owner was deleted, but pod %s has not ended", t.running.Header().Name))
+		p.Wait(w, handler.Because("PodsRunning", "its owner was deleted, but pod %s has not ended", t.running.Header().Name))
 	case t.controller != nil:
-		p.Wait(w, plan.Because("ControllerActive", "its owner was deleted, but %s may still start pods", t.controller.Header().Ref()))
+		p.Wait(w, handler.Because("ControllerActive", "its owner was deleted, but %s may still start pods", t.controller.Header().Ref()))
 	case t.err != nil:
 		p.Unread(w, t.err)
 	case t.doubtful != nil:
-		p.Doubt(w, plan.Because("PodsUntraceable", "its owner was deleted, and nothing shows whether %s, which has not ended, was part of it", t.doubtful.Header().Ref()))
+		p.Doubt(w, handler.Because("PodsUntraceable", "its owner was deleted, and nothing shows whether %s, which has not ended, was part of it", t.doubtful.Header().Ref()))
 	case len(w.Owners) == 0 && !owners[0].traceable() && !t.linked:
-		p.Doubt(w, plan.Because("PodsUntraceable", "it has lost its owner, and nothing shows which pods are its"))
+		p.Doubt(w, handler.Because("PodsUntraceable", "it has lost its owner, and nothing shows which pods are its"))
 	default:
 		return true
 	}
@@ -102,7 +101,7 @@ func (t *trace) findPods(ctx context.Context) {
 		}
 		t.note(t.byName(ctx, object.PodKind, j))
 		if !j.known && len(w.Owners) > 0 {
-			pods, err := t.view.Find(ctx, onePodPerController, w.Namespace, controlled)
+			pods, err := t.reader.Find(ctx, t.query(onePodPerController, controlled))
 			t.err = cmp.Or(t.err, err)
 			t.note(t.proven(ctx, pods, j))
 		}
@@ -200,9 +199,9 @@ func (t *trace) originOf(ctx context.Context, obj object.Object, j job) (origin,
 func (t *trace) parent(ctx context.Context, of *object.Head, ref metav1.OwnerReference) (object.Object, error) {
 	index := byLink[of.OwnerRef(ref).Kind]
 	if index == nil {
-		return view.Owner(ctx, t.view, of, ref)
+		return handler.Owner(ctx, t.reader, of, ref)
 	}
-	found, err := t.view.Find(ctx, index, of.Namespace, is(ref.UID))
+	found, err := t.reader.Find(ctx, t.query(index, is(ref.UID)))
 	if len(found) == 0 {
 		return nil, err
 	}
@@ -214,7 +213,7 @@ func (t *trace) find(ctx context.Context, kind schema.GroupKind, key string) []o
 	if key == "" || t.failed.Has(kind) {
 		return nil
 	}
-	found, err := t.view.Find(ctx, byLink[kind], t.workload.Namespace, key)
+	found, err := t.reader.Find(ctx, t.query(byLink[kind], key))
 	if err == nil {
 		return found
 	}
@@ -223,6 +222,11 @@ func (t *trace) find(ctx context.Context, kind schema.GroupKind, key string) []o
 		t.err = cmp.Or(t.err, err)
 	}
 	return nil
+}
+
+// query asks for a listing from after the owners were seen gone, because until then they could start pods.
+func (t *trace) query(index *handler.Index, key string) handler.Query {
+	return handler.Query{Index: index, Namespace: t.workload.Namespace, Key: key, Freshness: handler.AfterEarlierReads}
 }
 
 // active reports whether a pod runs or may yet run, or whether a controller may yet start one.

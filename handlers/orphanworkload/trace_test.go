@@ -14,8 +14,8 @@ import (
 	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/memory"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/snapshot"
 	"github.com/epilog-k8s/epilog/test/fake"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
@@ -158,7 +158,7 @@ func TestAnUnreadControllerMayHavePods(t *testing.T) {
 // bytesToDecide returns how much memory it takes to decide about n orphans beside n running Jobs with a pod each.
 func bytesToDecide(t *testing.T, n int) uint64 {
 	t.Helper()
-	saved := snapshot.New(fixture.Object(jobSet("bystander")))
+	saved := memory.New(fixture.Object(jobSet("bystander")))
 	var orphans []object.Ref
 	for i := range n {
 		w := fixture.Object(orphaned([]string{"Job", "JobSet"}[i%2], fmt.Sprint("lost-", i)))

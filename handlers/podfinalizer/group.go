@@ -8,11 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/policy"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // group is one decision about a pod group. Rules run in order, and the first to speak of a pod settles it.
@@ -20,24 +19,24 @@ type group struct {
 	name    string
 	pods    []*object.Pod
 	now     time.Time
-	plan    plan.Plan
+	plan    handler.Plan
 	settled sets.Set[*object.Pod]
 }
 
-func (h podFinalizer) decideGroup(ctx context.Context, v view.View, members *view.Index, subject object.Ref, now time.Time) (plan.Plan, error) {
+func (h podFinalizer) decideGroup(ctx context.Context, reader handler.Reader, members *handler.Index, subject object.Ref, now time.Time) (handler.Plan, error) {
 	// Pods first: group names are reused, and a Workload read later cannot be an older group's.
-	pods, err := view.Find[*object.Pod](ctx, v, members, subject.Namespace, subject.Name)
+	pods, err := handler.Find[*object.Pod](ctx, reader, members.Query(subject.Namespace, subject.Name))
 	if err != nil || !slices.ContainsFunc(pods, lingers) {
-		return plan.Plan{}, err
+		return handler.Plan{}, err
 	}
 	g := &group{name: subject.Name, pods: pods, now: now, settled: sets.New[*object.Pod]()}
 	g.keep(not(over), stillRunning)
-	if terminating(ctx, v, subject.Namespace) {
+	if terminating(ctx, reader, subject.Namespace) {
 		g.release(anyPod, always("NamespaceTerminating", "namespace %s is being deleted, so group %s can get no replacement", subject.Namespace, g.name))
 		return g.plan, nil
 	}
 
-	workload, err := view.Get[*object.Workload](ctx, v, object.Ref{Kind: object.WorkloadKind, Namespace: subject.Namespace, Name: subject.Name})
+	workload, err := handler.Get[*object.Workload](ctx, reader, object.Ref{Kind: object.WorkloadKind, Namespace: subject.Namespace, Name: subject.Name})
 	switch {
 	case fault.Is(err, fault.Gone):
 		g.withoutWorkload(h.minAge)
@@ -51,14 +50,14 @@ func (h podFinalizer) decideGroup(ctx context.Context, v view.View, members *vie
 	case workload.Deleting():
 		g.release(anyPod, always("WorkloadDeleted", "Workload %s is deleted, which ends its group", g.name))
 	default:
-		g.unfinished(ctx, v, workload)
+		g.unfinished(ctx, reader, workload)
 	}
 	return g.plan, nil
 }
 
 // terminating reports whether the namespace is known to be deleted. If it cannot be read, the stricter rules apply.
-func terminating(ctx context.Context, v view.View, name string) bool {
-	namespace, err := v.Get(ctx, object.NamespaceRef(name))
+func terminating(ctx context.Context, reader handler.Reader, name string) bool {
+	namespace, err := reader.Get(ctx, object.NamespaceRef(name))
 	return err == nil && namespace.Header().Deleting()
 }
 
@@ -67,15 +66,15 @@ func (g *group) belongsTo(w *object.Workload) bool {
 	return kueue.ForGroup(w) || len(w.Owners) == 0 || prebuilt && w.Controller() == nil
 }
 
-func (g *group) unfinished(ctx context.Context, v view.View, w *object.Workload) {
+func (g *group) unfinished(ctx context.Context, reader handler.Reader, w *object.Workload) {
 	replaced := replacedByRole(g.staying(), w.Spec.PodSets, g.now)
 	isReplaced := sets.New(replaced...).Has
-	g.spareLastOwners(ctx, v, w, either(isReplaced, leavingServingGroup))
+	g.spareLastOwners(ctx, reader, w, either(isReplaced, leavingServingGroup))
 	g.release(leavingServingGroup, servingPodDeleted)
 	g.releaseReplaced(replaced)
 
 	for _, pod := range g.settle(func(pod *object.Pod) bool { return !kueue.Active(pod) && !hasPodSet(w, pod) }) {
-		g.plan.Doubt(pod, plan.Because("RoleUnknown", "the pod's role-hash matches no pod set of Workload %s, so its replacement cannot be told", g.name))
+		g.plan.Doubt(pod, handler.Because("RoleUnknown", "the pod's role-hash matches no pod set of Workload %s, so its replacement cannot be told", g.name))
 	}
 	g.keep(not(kueue.Active), always("AwaitingReplacement", "group %s has no replacement for it yet", g.name))
 	// Succeeded pods in a running group are healthy. It is worth a word once they are deleted, or all there is.
@@ -109,9 +108,9 @@ func (g *group) releaseReplaced(replaced []*object.Pod) {
 		}
 		g.settled.Insert(pod)
 		if pod == spared {
-			g.plan.Wait(pod, plan.Because("LastUnretriable", "it is the newest pod that tells Kueue not to retry group %s", g.name))
+			g.plan.Wait(pod, handler.Because("LastUnretriable", "it is the newest pod that tells Kueue not to retry group %s", g.name))
 		} else {
-			g.plan.Add(release(pod, plan.Because("Replaced", "group %s has a replacement for it", g.name)))
+			g.plan.Add(release(pod, handler.Because("Replaced", "group %s has a replacement for it", g.name)))
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/epilog-k8s/epilog/handlers/podfinalizer"
 	"github.com/epilog-k8s/epilog/shared/fault"
@@ -212,7 +211,6 @@ func TestAnUnreadWorkloadIsNotAMissingOne(t *testing.T) {
 }
 
 func TestAYoungGroupIsLookedAtAgainWhenOldEnough(t *testing.T) {
-	_, outcome := fake.New(member("a").Failed().Deleting().CreatedAt(fixture.Ago(30*time.Second))).Sweep(t.Context(), true, subject)
-	require.Len(t, outcome.Later, 1)
-	assert.Equal(t, fixture.Now.Add(90*time.Second), outcome.Later[0].At)
+	_, timers := fake.New(member("a").Failed().Deleting().CreatedAt(fixture.Ago(30*time.Second))).Timers(t.Context(), subject)
+	assert.Equal(t, []time.Time{fixture.Now.Add(90 * time.Second)}, timers)
 }

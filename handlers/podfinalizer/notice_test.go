@@ -9,13 +9,13 @@ import (
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 
-func TestNotice(t *testing.T) {
+func TestFilter(t *testing.T) {
 	const theGroup, thePod, nothing = "PodGroup team-a/g", "Pod team-a/p", ""
 	single := func() *fixture.WorkloadBuilder { return fixture.Workload("w").For(fixture.Pod("p")) }
 
 	for _, tc := range []struct {
 		name string
-		how  handler.Sighting
+		how  handler.EventType
 		seen fixture.Builder
 		want string
 	}{
@@ -41,8 +41,8 @@ func TestNotice(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			got := nothing
-			if cue, ok := subject.Notice(tc.how, fixture.Object(tc.seen)); ok {
-				got = cue.Subject.String()
+			if request, ok := subject.Filter(tc.how, fixture.Object(tc.seen)); ok {
+				got = request.Subject.String()
 			}
 			assert.Equal(t, tc.want, got)
 		})

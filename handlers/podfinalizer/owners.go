@@ -8,23 +8,23 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // spareLastOwners keeps the pods that are due, if the group needs its Workload and would lose it with them.
-func (g *group) spareLastOwners(ctx context.Context, v view.View, w *object.Workload, due which) {
+func (g *group) spareLastOwners(ctx context.Context, reader handler.Reader, w *object.Workload, due which) {
 	anyDue := slices.ContainsFunc(g.pods, func(pod *object.Pod) bool { return g.open(pod) && due(pod) })
 	if !anyDue || w.Evicted() || !g.dependsOnLastOwner(w) {
 		return
 	}
-	kept, err := hasOtherOwner(ctx, v, w)
+	kept, err := hasOtherOwner(ctx, reader, w)
 	if kept {
 		return
 	}
 	if len(g.staying()) == 0 {
-		g.releaseAbandoned(ctx, v)
+		g.releaseAbandoned(ctx, reader)
 	}
 	if err != nil {
 		g.unread(due, err)
@@ -42,13 +42,13 @@ func (g *group) dependsOnLastOwner(w *object.Workload) bool {
 }
 
 // hasOtherOwner reports whether something that is no pod, such as a StatefulSet, keeps the Workload from being collected.
-func hasOtherOwner(ctx context.Context, v view.View, w *object.Workload) (bool, error) {
+func hasOtherOwner(ctx context.Context, reader handler.Reader, w *object.Workload) (bool, error) {
 	var unread error
 	for _, ref := range w.Owners {
 		if w.OwnerRef(ref).Kind == object.PodKind {
 			continue
 		}
-		owner, err := view.Owner(ctx, v, &w.Head, ref)
+		owner, err := handler.Owner(ctx, reader, &w.Head, ref)
 		if owner != nil && !owner.Header().Deleting() {
 			return true, nil
 		}
@@ -58,7 +58,7 @@ func hasOtherOwner(ctx context.Context, v view.View, w *object.Workload) (bool, 
 }
 
 // releaseAbandoned is for a serving group whose pods are all leaving. Those whose controller is deleted will get no replacement.
-func (g *group) releaseAbandoned(ctx context.Context, v view.View) {
+func (g *group) releaseAbandoned(ctx context.Context, reader handler.Reader) {
 	read := sets.New[types.UID]()
 	for _, pod := range g.pods {
 		ref := pod.Controller()
@@ -67,7 +67,7 @@ func (g *group) releaseAbandoned(ctx context.Context, v view.View) {
 		}
 		read.Insert(ref.UID)
 		itsPods := func(other *object.Pod) bool { return other.Controller() != nil && other.Controller().UID == ref.UID }
-		controller, err := view.Owner(ctx, v, &pod.Head, *ref)
+		controller, err := handler.Owner(ctx, reader, &pod.Head, *ref)
 		switch {
 		case err != nil:
 			g.unread(itsPods, err)

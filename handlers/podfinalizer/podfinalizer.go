@@ -15,9 +15,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/policy"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // Name is the handler's name everywhere.
@@ -42,22 +40,22 @@ func (podFinalizer) Describe() handler.Description {
 	}
 }
 
-func (podFinalizer) Notice(how handler.Sighting, obj object.Object) (handler.Cue, bool) {
+func (podFinalizer) Filter(how handler.EventType, obj object.Object) (handler.Request, bool) {
 	switch obj := obj.(type) {
 	case *object.Pod:
-		return handler.Cue{Subject: subjectOf(obj)}, podMatters(how, obj)
+		return handler.Request{Subject: subjectOf(obj)}, podMatters(how, obj)
 	case *object.Workload:
 		if pod, single := kueue.SinglePod(obj); single {
-			return handler.Cue{Subject: pod}, obj.Finished() && how != handler.Deleted
+			return handler.Request{Subject: pod}, obj.Finished() && how != handler.Deleted
 		}
 		group := object.Ref{Kind: podGroup, Namespace: obj.Namespace, Name: obj.Name}
 		if how == handler.Deleted {
 			onlyNamed := obj.UID == ""
-			return handler.Cue{Subject: group}, onlyNamed || kueue.ForGroup(obj) && !obj.Finished()
+			return handler.Request{Subject: group}, onlyNamed || kueue.ForGroup(obj) && !obj.Finished()
 		}
-		return handler.Cue{Subject: group}, kueue.ForGroup(obj)
+		return handler.Request{Subject: group}, kueue.ForGroup(obj)
 	default:
-		return handler.Cue{}, false
+		return handler.Request{}, false
 	}
 }
 
@@ -73,7 +71,7 @@ func subjectOf(pod *object.Pod) object.Ref {
 	}
 }
 
-func podMatters(how handler.Sighting, pod *object.Pod) bool {
+func podMatters(how handler.EventType, pod *object.Pod) bool {
 	member := kueue.Group(pod) != "" && (labelled(pod) || kueue.Held(pod))
 	switch how {
 	case handler.Listed:
@@ -87,14 +85,14 @@ func podMatters(how handler.Sighting, pod *object.Pod) bool {
 	}
 }
 
-func (h podFinalizer) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
+func (h podFinalizer) Decide(ctx context.Context, reader handler.Reader, subject object.Ref, now time.Time) (handler.Plan, error) {
 	switch subject.Kind {
 	case podGroup:
-		return h.decideGroup(ctx, v, kueue.PodsByGroup, subject, now)
+		return h.decideGroup(ctx, reader, kueue.PodsByGroup, subject, now)
 	case unlabelledPodGroup:
-		return h.decideGroup(ctx, v, kueue.AllPodsByGroup, subject, now)
+		return h.decideGroup(ctx, reader, kueue.AllPodsByGroup, subject, now)
 	default:
-		return decideSingle(ctx, v, subject)
+		return decideSingle(ctx, reader, subject)
 	}
 }
 
@@ -106,10 +104,10 @@ func lingers(pod *object.Pod) bool { return kueue.Held(pod) && (pod.Terminal() |
 // over reports whether the pod will never run again.
 func over(pod *object.Pod) bool { return pod.Terminal() || pod.Deleting() && !pod.Bound() }
 
-func release(pod *object.Pod, why plan.Why) plan.Change {
-	return plan.Change{Action: plan.Release, Target: pod, Finalizer: kueue.PodFinalizer, Why: why}
+func release(pod *object.Pod, why handler.Why) handler.Change {
+	return handler.Release(pod, kueue.PodFinalizer, why)
 }
 
-func stillRunning(pod *object.Pod) plan.Why {
-	return plan.Because("StillRunning", "node %s has not reported that the pod has stopped", pod.Spec.NodeName)
+func stillRunning(pod *object.Pod) handler.Why {
+	return handler.Because("StillRunning", "node %s has not reported that the pod has stopped", pod.Spec.NodeName)
 }

@@ -1,14 +1,14 @@
 package podfinalizer
 
 import (
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
 // A rule is the pods that it speaks of, and what it says of each.
 type (
 	which = func(*object.Pod) bool
-	why   = func(*object.Pod) plan.Why
+	why   = func(*object.Pod) handler.Why
 )
 
 func (g *group) release(pods which, reason why) {
@@ -50,8 +50,8 @@ func not(matches which) which { return func(pod *object.Pod) bool { return !matc
 func either(a, b which) which { return func(pod *object.Pod) bool { return a(pod) || b(pod) } }
 
 func always(reason, format string, args ...any) why {
-	because := plan.Because(reason, format, args...)
-	return func(*object.Pod) plan.Why { return because }
+	because := handler.Because(reason, format, args...)
+	return func(*object.Pod) handler.Why { return because }
 }
 
 func count(pods []*object.Pod, matches which) int {

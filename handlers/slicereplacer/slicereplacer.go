@@ -14,9 +14,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/policy"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // Name is the handler's name everywhere.
@@ -38,24 +36,24 @@ func (sliceReplacer) Describe() handler.Description {
 	}
 }
 
-func (sliceReplacer) Notice(how handler.Sighting, obj object.Object) (handler.Cue, bool) {
+func (sliceReplacer) Filter(how handler.EventType, obj object.Object) (handler.Request, bool) {
 	w, ok := obj.(*object.Workload)
 	if !ok || how == handler.Deleted || w.Finished() || w.Controller() == nil {
-		return handler.Cue{}, false
+		return handler.Request{}, false
 	}
 	if kueue.Variant(w) {
-		return handler.Cue{}, false // its link is a copy of its parent's, and Kueue finishes it with that parent
+		return handler.Request{}, false // its link is a copy of its parent's, and Kueue finishes it with that parent
 	}
 	_, successor := kueue.Replaces(w)
 	// A sweep meets the successor anyway, but an event about the old slice may be the only one.
 	lostQuota := how == handler.Updated && kueue.Slice(w) && !w.Reserved()
 	subject := object.Ref{Kind: ownerSlices, Namespace: w.Namespace, Name: string(w.Controller().UID)}
-	return handler.Cue{Subject: subject}, successor || lostQuota
+	return handler.Request{Subject: subject}, successor || lostQuota
 }
 
-func (sliceReplacer) Decide(ctx context.Context, v view.View, subject object.Ref, _ time.Time) (plan.Plan, error) {
-	var p plan.Plan
-	slices, err := view.Find[*object.Workload](ctx, v, kueue.WorkloadsByOwner, subject.Namespace, subject.Name)
+func (sliceReplacer) Decide(ctx context.Context, reader handler.Reader, subject object.Ref, _ time.Time) (handler.Plan, error) {
+	var p handler.Plan
+	slices, err := handler.Find[*object.Workload](ctx, reader, kueue.WorkloadsByOwner.Query(subject.Namespace, subject.Name))
 	if err != nil {
 		return p, err
 	}
@@ -68,39 +66,41 @@ func (sliceReplacer) Decide(ctx context.Context, v view.View, subject object.Ref
 	}
 	for _, slice := range slices {
 		if !slice.Finished() && replacedBy[slice] == nil {
-			explainLink(ctx, v, &p, chains, slice, replacedBy)
+			explainLink(ctx, reader, &p, chains, slice, replacedBy)
 		}
 	}
 	return p, nil
 }
 
-func finish(old, successor *object.Workload) plan.Change {
-	why := plan.Because(kueue.SliceReplaced, "replaced by %s, which holds quota", successor.Name)
+func finish(old, successor *object.Workload) handler.Change {
+	why := handler.Because(kueue.SliceReplaced, "replaced by %s, which holds quota", successor.Name)
 	if !successor.Reserved() {
-		why = plan.Because(kueue.SliceReplaced, "it holds no quota, and %s waits to replace it", successor.Name)
+		why = handler.Because(kueue.SliceReplaced, "it holds no quota, and %s waits to replace it", successor.Name)
 	}
-	return plan.Change{Action: plan.Finish, Target: old, Witness: successor, Why: why}
+	change := kueue.Finish(old, why)
+	change.Witness = successor
+	return change
 }
 
 // explainLink says why a slice that names a predecessor has not ended it, unless it is simply waiting for quota.
-func explainLink(ctx context.Context, v view.View, p *plan.Plan, chains chains, slice *object.Workload, replacedBy replacements) {
+func explainLink(ctx context.Context, reader handler.Reader, p *handler.Plan, chains chains, slice *object.Workload, replacedBy replacements) {
 	link, linked := kueue.Replaces(slice)
 	old := chains.Predecessor(slice)
 	switch {
 	case !linked:
 	case link.Namespace != slice.Namespace || link.Validate() != nil:
-		p.Wait(slice, plan.Because("InvalidLink", "what it claims to replace is not a Workload of its namespace"))
+		p.Wait(slice, handler.Because("InvalidLink", "what it claims to replace is not a Workload of its namespace"))
 	case old == nil:
 		// Usually it has been collected, and then there is nothing to say.
-		if stranger, err := view.Get[*object.Workload](ctx, v, link); err == nil && !stranger.Finished() {
-			p.Wait(slice, plan.Because("InvalidLink", "it claims to replace %s, which has another owner", link.Name))
+		if stranger, err := handler.Get[*object.Workload](ctx, reader, link); err == nil && !stranger.Finished() {
+			p.Wait(slice, handler.Because("InvalidLink", "it claims to replace %s, which has another owner", link.Name))
 		}
 	case chains.depth[slice] == cyclic:
-		p.Wait(slice, plan.Because("InvalidLink", "the slices that it claims to replace form a cycle"))
+		p.Wait(slice, handler.Because("InvalidLink", "the slices that it claims to replace form a cycle"))
 	case old.Finished() || replacedBy[old] != nil:
 	case !viable(slice):
-		p.Wait(old, plan.Because("SuccessorNotViable", "%s would replace it, but is evicted, deactivated or being deleted", slice.Name))
+		p.Wait(old, handler.Because("SuccessorNotViable", "%s would replace it, but is evicted, deactivated or being deleted", slice.Name))
 	case old.Evicted():
-		p.Wait(old, plan.Because("SuccessorPending", "its pods may still run, and %s has no quota for them yet", slice.Name))
+		p.Wait(old, handler.Because("SuccessorPending", "its pods may still run, and %s has no quota for them yet", slice.Name))
 	}
 }

@@ -109,10 +109,10 @@ func TestASuccessorEvictedJustBeforeTheWriteStopsIt(t *testing.T) {
 	assert.Empty(t, cluster.Requests(fake.Patch))
 }
 
-func TestNotice(t *testing.T) {
+func TestFilter(t *testing.T) {
 	for _, tc := range []struct {
 		name string
-		how  handler.Sighting
+		how  handler.EventType
 		seen fixture.Builder
 		want bool
 	}{
@@ -126,7 +126,7 @@ func TestNotice(t *testing.T) {
 		{"an ordinary Workload", handler.Updated, fixture.Workload("w").For(fixture.Job("j")), false},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			_, got := subject.Notice(tc.how, fixture.Object(tc.seen))
+			_, got := subject.Filter(tc.how, fixture.Object(tc.seen))
 			assert.Equal(t, tc.want, got)
 		})
 	}

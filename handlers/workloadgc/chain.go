@@ -2,7 +2,6 @@ package workloadgc
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -11,8 +10,6 @@ import (
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // chainOfOwner is a subject: the slices of one owner that replace another, named by the owner's UID.
@@ -27,44 +24,42 @@ func chainOf(w *object.Workload) string {
 	return string(w.Controller().UID)
 }
 
-func cueFor(w *object.Workload) handler.Cue {
+func requestFor(w *object.Workload) handler.Request {
 	if owner := chainOf(w); owner != "" {
-		return handler.Cue{Subject: object.Ref{Kind: chainOfOwner, Namespace: w.Namespace, Name: owner}, Divisible: true}
+		return handler.Request{Subject: object.Ref{Kind: chainOfOwner, Namespace: w.Namespace, Name: owner}, Divisible: true}
 	}
-	return handler.Cue{Subject: w.Ref()}
+	return handler.Request{Subject: w.Ref()}
 }
 
 // chains spares a sweep a listing for each job that has ended and whose slices are all kept.
-var chains = &view.Index{
-	Kind: object.WorkloadKind, Steady: true, Selectors: view.Everything,
-	Key: func(obj object.Object) string { return chainOf(obj.(*object.Workload)) },
+var chains = &handler.Index{
+	Kind: object.WorkloadKind,
+	Key:  func(obj object.Object) string { return chainOf(obj.(*object.Workload)) },
 }
 
-func (c collector) decideChain(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
-	var lately []*object.Workload
-	if !view.IsThrifty(ctx) {
-		var err error
-		lately, err = view.Find[*object.Workload](ctx, v, chains, subject.Namespace, subject.Name)
-		if err != nil {
-			return plan.Plan{}, err
-		}
-		if p, kept := c.allKept(ctx, v, lately, now); kept {
-			return p, nil
-		}
+func (c collector) decideChain(ctx context.Context, reader handler.Reader, subject object.Ref, now time.Time) (handler.Plan, error) {
+	lately, err := handler.Find[*object.Workload](ctx, reader, handler.Query{
+		Index: chains, Namespace: subject.Namespace, Key: subject.Name, Freshness: handler.Stale, OnlyInSweeps: true,
+	})
+	if err != nil && !fault.Is(err, fault.Deferred) {
+		return handler.Plan{}, err
 	}
-	workloads, err := readFamily(ctx, v, subject, lately)
+	if p, kept := c.allKept(ctx, reader, lately, now); kept {
+		return p, nil
+	}
+	workloads, err := readFamily(ctx, reader, subject, lately)
 	if err != nil {
-		return plan.Plan{}, err
+		return handler.Plan{}, err
 	}
 
-	var all plan.Plan
+	var all handler.Plan
 	siblings := newFamily(workloads)
 	for _, w := range workloads {
 		if !w.Finished() || chainOf(w) == "" {
 			continue
 		}
-		one := c.decide(ctx, v, w, siblings, now)
-		for _, change := range slices.Concat(one.Stages...) {
+		one := c.decide(ctx, reader, w, siblings, now)
+		for _, change := range one.Changes() {
 			all.Add(change)
 		}
 		all.Notes = append(all.Notes, one.Notes...)
@@ -75,14 +70,14 @@ func (c collector) decideChain(ctx context.Context, v view.View, subject object.
 }
 
 // allKept reports whether every slice has finished and is kept by its retention, and gives the plan that says so.
-func (c collector) allKept(ctx context.Context, v view.View, chain []*object.Workload, now time.Time) (plan.Plan, bool) {
-	var p plan.Plan
+func (c collector) allKept(ctx context.Context, reader handler.Reader, chain []*object.Workload, now time.Time) (handler.Plan, bool) {
+	var p handler.Plan
 	for _, w := range chain {
 		if !w.Finished() || w.Deleting() {
-			return plan.Plan{}, false
+			return handler.Plan{}, false
 		}
-		if _, expired := c.expired(ctx, v, w, now, &p); expired {
-			return plan.Plan{}, false
+		if _, expired := c.expired(ctx, reader, w, now, &p); expired {
+			return handler.Plan{}, false
 		}
 	}
 	return p, len(chain) > 0
@@ -90,8 +85,8 @@ func (c collector) allKept(ctx context.Context, v view.View, chain []*object.Wor
 
 // readFamily reads an owner's Workloads afresh. The listing goes by Kueue's
 // label, so it adds the slices that were seen lately and lack that label.
-func readFamily(ctx context.Context, v view.View, subject object.Ref, lately []*object.Workload) ([]*object.Workload, error) {
-	workloads, err := view.Find[*object.Workload](ctx, v, kueue.WorkloadsByOwner, subject.Namespace, subject.Name)
+func readFamily(ctx context.Context, reader handler.Reader, subject object.Ref, lately []*object.Workload) ([]*object.Workload, error) {
+	workloads, err := handler.Find[*object.Workload](ctx, reader, kueue.WorkloadsByOwner.Query(subject.Namespace, subject.Name))
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +95,7 @@ func readFamily(ctx context.Context, v view.View, subject object.Ref, lately []*
 		if listed[seen.Ref()] != nil || seen.Labels[kueue.JobUIDLabel] == subject.Name {
 			continue
 		}
-		w, err := view.Get[*object.Workload](ctx, v, seen.Ref())
+		w, err := handler.Get[*object.Workload](ctx, reader, seen.Ref())
 		if err != nil && !fault.Is(err, fault.Gone) {
 			return nil, err
 		}

@@ -67,8 +67,7 @@ func TestAChainIsLookedAtAgainWhenItsNextSliceExpires(t *testing.T) {
 	cluster := fake.New(chain(4, func(i int, s *fixture.WorkloadBuilder) {
 		s.FinishedAt(kueue.SliceReplaced, fixture.Ago(time.Duration(4-i)*time.Hour))
 	})...)
-	findings, outcome := cluster.Sweep(t.Context(), true, workloadgc.New(keeping(3*time.Hour)))
+	findings, timers := cluster.Timers(t.Context(), workloadgc.New(keeping(3*time.Hour)))
 	assert.Equal(t, []string{"delete s1: RetentionExpired", "waiting s0: FirstSlice"}, findings.Lines())
-	require.Len(t, outcome.Later, 1)
-	assert.Equal(t, fixture.Now.Add(time.Hour), outcome.Later[0].At)
+	assert.Equal(t, []time.Time{fixture.Now.Add(time.Hour)}, timers)
 }

@@ -6,26 +6,25 @@ import (
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/policy"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // needs finds out whether anything still needs a finished Workload, and notes what in the plan.
 type needs struct {
-	view     view.View
+	reader   handler.Reader
 	workload *object.Workload
 	known    *family // nil unless it has been read
 	now      time.Time
 	policy   policy.Policy
-	plan     *plan.Plan
+	plan     *handler.Plan
 }
 
 // exist reports whether the Workload must stay. What cannot be read may need it.
 func (n needs) exist(ctx context.Context) bool {
-	for _, need := range []func(context.Context) (*plan.Why, error){n.byManagerCluster, n.byPods, n.byJob} {
+	for _, need := range []func(context.Context) (*handler.Why, error){n.byManagerCluster, n.byPods, n.byJob} {
 		why, err := need(ctx)
 		if err != nil {
 			n.plan.Unread(n.workload, err)
@@ -39,33 +38,33 @@ func (n needs) exist(ctx context.Context) bool {
 	return false
 }
 
-func (n needs) byManagerCluster(context.Context) (*plan.Why, error) {
+func (n needs) byManagerCluster(context.Context) (*handler.Why, error) {
 	if !kueue.WorkerCopy(n.workload) {
 		return nil, nil
 	}
-	return new(plan.Because("MultiKueueCopy", "a MultiKueue manager removes it; sooner, and the job may run again")), nil
+	return new(handler.Because("MultiKueueCopy", "a MultiKueue manager removes it; sooner, and the job may run again")), nil
 }
 
 // byPods keeps the Workload while it is the only proof that its pods may be released.
-func (n needs) byPods(ctx context.Context) (*plan.Why, error) {
+func (n needs) byPods(ctx context.Context) (*handler.Why, error) {
 	pods, err := n.pods(ctx)
 	held := slices.IndexFunc(pods, kueue.Held)
 	if held < 0 {
 		return nil, err
 	}
-	return new(plan.Because("PodsNotReleased", "pod %s still has Kueue's finalizer, and podfinalizer must release it first", pods[held].Name)), nil
+	return new(handler.Because("PodsNotReleased", "pod %s still has Kueue's finalizer, and podfinalizer must release it first", pods[held].Name)), nil
 }
 
 func (n needs) pods(ctx context.Context) ([]*object.Pod, error) {
 	if kueue.ForGroup(n.workload) {
 		// A member that has lost Kueue's label still needs the Workload, and no selector finds them all.
-		return view.Find[*object.Pod](ctx, n.view, kueue.AllPodsByGroup, n.workload.Namespace, n.workload.Name)
+		return handler.Find[*object.Pod](ctx, n.reader, kueue.AllPodsByGroup.Query(n.workload.Namespace, n.workload.Name))
 	}
 	ref, single := kueue.SinglePod(n.workload)
 	if !single {
 		return nil, nil
 	}
-	pod, err := view.Get[*object.Pod](ctx, n.view, ref)
+	pod, err := handler.Get[*object.Pod](ctx, n.reader, ref)
 	switch {
 	case err == nil && pod.UID == n.workload.Controller().UID:
 		return []*object.Pod{pod}, nil
@@ -77,7 +76,7 @@ func (n needs) pods(ctx context.Context) ([]*object.Pod, error) {
 }
 
 // byJob keeps the Workload while its job runs and has a use for it.
-func (n needs) byJob(ctx context.Context) (*plan.Why, error) {
+func (n needs) byJob(ctx context.Context) (*handler.Why, error) {
 	if kueue.OwnerDone(n.workload) && !kueue.Slice(n.workload) {
 		return nil, nil
 	}
@@ -86,7 +85,7 @@ func (n needs) byJob(ctx context.Context) (*plan.Why, error) {
 		return nil, err
 	}
 	if user := siblings.firstSliceUsers[n.workload.Name]; user != nil && !n.workload.Deleting() && !n.policy.CollectFirstSlice {
-		return new(plan.Because("FirstSlice", "%s names it as the job's first slice, which some Kueue releases need to start pods", user.Name)), nil
+		return new(handler.Because("FirstSlice", "%s names it as the job's first slice, which some Kueue releases need to start pods", user.Name)), nil
 	}
 	why, err := n.whileJobRuns(ctx, siblings)
 	if why == nil && err == nil {
@@ -101,7 +100,7 @@ func (n needs) byJob(ctx context.Context) (*plan.Why, error) {
 	case ownerErr != nil:
 		return nil, ownerErr
 	case !n.plan.RecheckAt.IsZero():
-		return new(plan.Because("TooYoung", "its owner was not found, but it is under %s old", policy.FormatDuration(n.policy.MinAge))), nil
+		return new(handler.Because("TooYoung", "its owner was not found, but it is under %s old", policy.FormatDuration(n.policy.MinAge))), nil
 	default:
 		return why, err
 	}
@@ -111,7 +110,7 @@ func (n needs) byJob(ctx context.Context) (*plan.Why, error) {
 func (n needs) ownersOver(ctx context.Context) (bool, error) {
 	missing := false
 	for _, ref := range n.workload.Owners {
-		owner, err := view.Owner(ctx, n.view, &n.workload.Head, ref)
+		owner, err := handler.Owner(ctx, n.reader, &n.workload.Head, ref)
 		if err != nil || owner != nil && !object.Ended(owner) {
 			return false, err
 		}

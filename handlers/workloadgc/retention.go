@@ -9,11 +9,10 @@ import (
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/policy"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // retention is how long one Workload is kept, and who says so.
@@ -54,8 +53,8 @@ func (c collector) retentionOf(w *object.Workload, outcome policy.Outcome) (rete
 }
 
 // within returns the retention that holds in a Namespace. An error is about its override's value.
-func (r retention) within(namespace object.Object) (retention, error) {
-	period, set, err := policy.Override(namespace.Header())
+func (r retention) within(namespace *object.Head) (retention, error) {
+	period, set, err := policy.Override(namespace)
 	if !set || r.firm && period != policy.Forever {
 		return r, err
 	}
@@ -64,66 +63,55 @@ func (r retention) within(namespace object.Object) (retention, error) {
 
 // expired returns why the Workload may go. If it may not, it notes in the plan whatever is worth saying.
 // A Workload that does not say how it ended stays for as long as either ending would keep it.
-func (c collector) expired(ctx context.Context, v view.View, w *object.Workload, now time.Time, p *plan.Plan) (plan.Why, bool) {
+func (c collector) expired(ctx context.Context, reader handler.Reader, w *object.Workload, now time.Time, p *handler.Plan) (handler.Why, bool) {
 	var longest retention
 	for _, outcome := range policy.PossibleOutcomes(w) {
-		r, over := c.expiredAs(ctx, v, w, outcome, now, p)
+		r, over := c.expiredAs(ctx, reader, w, outcome, now, p)
 		if !over {
-			return plan.Why{}, false
+			return handler.Why{}, false
 		}
 		if r.period >= longest.period {
 			longest = r
 		}
 	}
 	finish, _ := w.Finish()
-	return plan.Because("RetentionExpired", "it finished %s ago, and the retention is %s%s",
+	return handler.Because("RetentionExpired", "it finished %s ago, and the retention is %s%s",
 		policy.FormatAge(now.Sub(finish.Since)), policy.FormatDuration(longest.period), longest.source), true
 }
 
-func (c collector) expiredAs(ctx context.Context, v view.View, w *object.Workload, outcome policy.Outcome, now time.Time, p *plan.Plan) (retention, bool) {
+func (c collector) expiredAs(ctx context.Context, reader handler.Reader, w *object.Workload, outcome policy.Outcome, now time.Time, p *handler.Plan) (retention, bool) {
 	r, invalid := c.retentionOf(w, outcome)
 	var unread error
 	// The Namespace may keep a Workload that is due, or shorten the wait of one that is not.
-	if invalid == nil && (r.over(w, now) || !r.firm && !view.Lately(ctx, v, plainNamespaces, w.Namespace, w.Namespace)) {
-		namespace, err := v.Get(ctx, object.NamespaceRef(w.Namespace))
+	if invalid == nil && (r.over(w, now) || !r.firm) {
+		namespace, err := handler.Metadata(ctx, reader, object.NamespaceRef(w.Namespace))
 		if fault.CauseOf(err).Failure() {
 			unread = fmt.Errorf("cannot tell whether the namespace sets a retention: %w", err)
-		} else if err == nil {
+		} else if namespace != nil {
 			r, invalid = r.within(namespace)
 		}
 	}
 
 	switch {
 	case invalid != nil:
-		p.Doubt(w, plan.Because("InvalidRetention", "it is kept, because of %v", invalid))
+		p.Doubt(w, handler.Because("InvalidRetention", "it is kept, because of %v", invalid))
 	case !r.over(w, now):
 		p.Recheck(r.expiry(w))
 	case unread != nil:
 		p.Unread(w, unread)
 	default:
-		return r, r.rule < 0 || c.outranked(ctx, v, w, r.rule, p)
+		return r, r.rule < 0 || c.outranked(ctx, reader, w, r.rule, p)
 	}
 	return r, false
 }
 
-// plainNamespaces are those that set no retention. It spares a sweep a read of each, for Workloads that it then keeps.
-var plainNamespaces = &view.Index{
-	Kind: object.NamespaceKind, Steady: true, Global: true, OnlyInBulk: true, Selectors: view.Everything, Reduce: view.Merely,
-	Key: func(namespace object.Object) string {
-		if _, set, _ := policy.Override(namespace.Header()); set {
-			return ""
-		}
-		return namespace.Header().Name
-	},
-}
-
 // outranked reports whether enough others finished later to fill the rule's last N.
-func (c collector) outranked(ctx context.Context, v view.View, w *object.Workload, rule int, p *plan.Plan) bool {
+func (c collector) outranked(ctx context.Context, reader handler.Reader, w *object.Workload, rule int, p *handler.Plan) bool {
 	keep := c.policy.Rules[rule].KeepLast
 	if keep == 0 || kueue.Variant(w) {
 		return true
 	}
-	latest, err := v.Find(ctx, c.latest, w.Namespace, c.seriesOf(w, rule))
+	latest, err := reader.Find(ctx, handler.Query{Index: c.latest, Namespace: w.Namespace, Key: c.seriesOf(w, rule), Freshness: handler.Stale})
 	if err != nil {
 		p.Unread(w, err)
 		return false
@@ -131,15 +119,15 @@ func (c collector) outranked(ctx context.Context, v view.View, w *object.Workloa
 	if len(latest) >= keep && rank(latest[keep-1], summarize(w, keep)) < 0 {
 		return true
 	}
-	p.Wait(w, plan.Because("KeepLast", "the rule %s keeps the last %d", c.policy.Rules[rule].Name, keep))
+	p.Wait(w, handler.Because("KeepLast", "the rule %s keeps the last %d", c.policy.Rules[rule].Name, keep))
 	return false
 }
 
 // latestIndex holds only the last N of each series, so its size does not depend on how many there are.
 // An answer that is a little old lacks the newest, and so can only keep a Workload for longer.
-func (c collector) latestIndex() *view.Index {
-	return &view.Index{
-		Kind: object.WorkloadKind, Steady: true, Selectors: view.Everything,
+func (c collector) latestIndex() *handler.Index {
+	return &handler.Index{
+		Kind: object.WorkloadKind,
 		Key: func(obj object.Object) string {
 			w := obj.(*object.Workload)
 			if rule, ranked := c.rankedBy(w); ranked {

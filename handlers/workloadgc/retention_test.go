@@ -13,7 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
@@ -199,7 +199,7 @@ func TestASweepOfManyNamespacesHonoursEach(t *testing.T) {
 			}
 			config, findings := cluster.Config(true, workloadgc.New(policy.Policy{Retention: new(2 * time.Hour)}))
 
-			assert.False(t, dispatch.New(config).Sweep(t.Context()).Failed)
+			assert.False(t, engine.New(config).Sweep(t.Context()).Failed)
 			assert.Equal(t, []string{"delete team-49: RetentionExpired"}, findings.Lines())
 			assert.Equal(t, mayList, reads.Load() < teams)
 		})

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // family is what the Workloads of one job say about it. It is worked out once, however many of them ask.
@@ -62,30 +61,30 @@ func (n needs) family(ctx context.Context) (*family, error) {
 	if job == nil {
 		return newFamily([]*object.Workload{n.workload}), nil
 	}
-	all, err := view.Find[*object.Workload](ctx, n.view, kueue.WorkloadsByOwner, n.workload.Namespace, string(job.UID))
+	all, err := handler.Find[*object.Workload](ctx, n.reader, kueue.WorkloadsByOwner.Query(n.workload.Namespace, string(job.UID)))
 	others := slices.DeleteFunc(all, func(w *object.Workload) bool { return w.Name == n.workload.Name })
 	return newFamily(append(others, n.workload)), err
 }
 
 // whileJobRuns returns why the Workload is needed if its job turns out to be running.
-func (n needs) whileJobRuns(ctx context.Context, siblings *family) (*plan.Why, error) {
+func (n needs) whileJobRuns(ctx context.Context, siblings *family) (*handler.Why, error) {
 	if !siblings.live && siblings.done {
 		return nil, nil // Kueue's word that the job has ended
 	}
 	if remote, err := n.dispatchedByMultiKueue(ctx, siblings); err != nil {
 		return nil, err
 	} else if remote {
-		return new(plan.Because("MultiKueueJobRunning", "MultiKueue would remove the running remote job along with it")), nil
+		return new(handler.Because("MultiKueueJobRunning", "MultiKueue would remove the running remote job along with it")), nil
 	}
 	if n.workload.Deleting() {
 		return nil, nil
 	}
 	if old := siblings.unfinishedPredecessor(n.workload); old != nil {
 		n.plan.Provisional = true // slicereplacer may be about to finish it
-		return new(plan.Because("PredecessorUnfinished", "it links %s to the slice that is to replace it", old.Name)), nil
+		return new(handler.Because("PredecessorUnfinished", "it links %s to the slice that is to replace it", old.Name)), nil
 	}
 	if !siblings.live {
-		return new(plan.Because("OwnerUnfinished", "its job has not ended and has no other Workload, so Kueue would stop and requeue it")), nil
+		return new(handler.Because("OwnerUnfinished", "its job has not ended and has no other Workload, so Kueue would stop and requeue it")), nil
 	}
 	return nil, nil
 }
@@ -97,7 +96,7 @@ func (n needs) dispatchedByMultiKueue(ctx context.Context, siblings *family) (bo
 	}
 	for _, state := range n.workload.Status.AdmissionChecks {
 		// A check that is gone is an error too: nothing says whose it was.
-		check, err := view.Get[*object.Other](ctx, n.view, object.Ref{Kind: object.AdmissionCheckKind, Name: state.Name})
+		check, err := handler.Get[*object.Other](ctx, n.reader, object.Ref{Kind: object.AdmissionCheckKind, Name: state.Name})
 		if err != nil {
 			return false, fmt.Errorf("cannot tell whether admission check %s is MultiKueue's: %w", state.Name, err)
 		}

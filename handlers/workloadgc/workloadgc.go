@@ -15,9 +15,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/policy"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // Name is the handler's name everywhere.
@@ -25,7 +23,7 @@ const Name = "workloadgc"
 
 type collector struct {
 	policy policy.Policy
-	latest *view.Index
+	latest *handler.Index
 }
 
 // New returns the handler.
@@ -43,81 +41,81 @@ func (collector) Describe() handler.Description {
 	}
 }
 
-func (c collector) Notice(how handler.Sighting, obj object.Object) (handler.Cue, bool) {
+func (c collector) Filter(how handler.EventType, obj object.Object) (handler.Request, bool) {
 	w, ok := obj.(*object.Workload)
 	if !ok || how == handler.Deleted || !w.Finished() {
-		return handler.Cue{}, false
+		return handler.Request{}, false
 	}
-	cue := cueFor(w)
+	request := requestFor(w)
 	if w.Deleting() {
 		// Others' finalizers leave nothing to do, but a sweep reports them.
-		return cue, how == handler.Listed || w.Holds(kueue.WorkloadFinalizer)
+		return request, how == handler.Listed || w.Holds(kueue.WorkloadFinalizer)
 	}
 	if kueue.Variant(w) && how != handler.Listed {
-		return handler.Cue{}, false // only a sweep finds one that has outlived its parent
+		return handler.Request{}, false // only a sweep finds one that has outlived its parent
 	}
 	// It must expire under each outcome that it may have, so any of them gives a time before which it stays.
 	r, invalid := c.retentionOf(w, policy.PossibleOutcomes(w)[0])
 	// A Namespace may set a shorter retention. That is left to sweeps, so that an event need not read it.
 	if invalid != nil || how == handler.Listed && !r.firm {
-		return cue, true
+		return request, true
 	}
-	cue.NotBefore = r.expiry(w)
-	return cue, !cue.NotBefore.IsZero()
+	request.NotBefore = r.expiry(w)
+	return request, !request.NotBefore.IsZero()
 }
 
-func (c collector) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
+func (c collector) Decide(ctx context.Context, reader handler.Reader, subject object.Ref, now time.Time) (handler.Plan, error) {
 	if subject.Kind == chainOfOwner {
-		return c.decideChain(ctx, v, subject, now)
+		return c.decideChain(ctx, reader, subject, now)
 	}
-	w, err := view.Get[*object.Workload](ctx, v, subject)
+	w, err := handler.Get[*object.Workload](ctx, reader, subject)
 	if err != nil || !w.Finished() {
-		return plan.Plan{}, err
+		return handler.Plan{}, err
 	}
-	return c.decide(ctx, v, w, nil, now), nil
+	return c.decide(ctx, reader, w, nil, now), nil
 }
 
 // decide is about one finished Workload. If its family is nil, that is read when it is needed.
-func (c collector) decide(ctx context.Context, v view.View, w *object.Workload, known *family, now time.Time) plan.Plan {
-	var p plan.Plan
-	change := plan.Change{Action: plan.Release, Target: w, Finalizer: kueue.WorkloadFinalizer}
+func (c collector) decide(ctx context.Context, reader handler.Reader, w *object.Workload, known *family, now time.Time) handler.Plan {
+	var p handler.Plan
+	var change handler.Change
 	if w.Deleting() {
-		change.Why = plan.Because("AlreadyDeleted", "it has finished and was deleted, but hangs on Kueue's finalizer")
+		change = kueue.Release(w, kueue.WorkloadFinalizer, handler.Because("AlreadyDeleted", "it has finished and was deleted, but hangs on Kueue's finalizer"))
 	} else {
-		if kueue.Variant(w) && followsParent(ctx, v, w, &p) {
+		if kueue.Variant(w) && followsParent(ctx, reader, w, &p) {
 			return p
 		}
-		why, expired := c.expired(ctx, v, w, now, &p)
+		why, expired := c.expired(ctx, reader, w, now, &p)
 		if !expired {
 			return p
 		}
-		change.Action, change.Why = plan.Delete, why
+		change = kueue.Collect(w, why)
 	}
 
-	if change.Action == plan.Delete || w.Holds(kueue.WorkloadFinalizer) {
-		needs := needs{view: v, workload: w, known: known, now: now, policy: c.policy, plan: &p}
+	if change.Action == handler.ActionDelete || w.Holds(kueue.WorkloadFinalizer) {
+		needs := needs{reader: reader, workload: w, known: known, now: now, policy: c.policy, plan: &p}
 		if needs.exist(ctx) {
 			return p
 		}
 		p.Add(change)
 	}
 	if others := w.FinalizersExcept(kueue.WorkloadFinalizer); len(others) > 0 {
-		p.Wait(w, plan.Because("ForeignFinalizer", "it stays until its other finalizers are removed: %s", strings.Join(others, ", ")))
+		p.Wait(w, handler.Because("ForeignFinalizer", "it stays until its other finalizers are removed: %s", strings.Join(others, ", ")))
 	}
 	return p
 }
 
 // parents spares a sweep a read for each variant.
-var parents = view.Presence(object.WorkloadKind, kueue.ParentWorkloads, func(object.Object) bool { return true })
+var parents = handler.Presence(object.WorkloadKind, kueue.ParentWorkloads, func(object.Object) bool { return true })
 
 // followsParent reports whether a variant's parent may still be there. Until that
 // goes Kueue would make the variant again, and then the garbage collector takes it.
-func followsParent(ctx context.Context, v view.View, variant *object.Workload, p *plan.Plan) bool {
+func followsParent(ctx context.Context, reader handler.Reader, variant *object.Workload, p *handler.Plan) bool {
 	ref := *variant.Controller()
-	if view.Lately(ctx, v, parents, variant.Namespace, ref.UID) {
+	if handler.SeenRecently(ctx, reader, parents, variant.Namespace, ref.UID) {
 		return true
 	}
-	parent, err := view.Owner(ctx, v, &variant.Head, ref)
+	parent, err := handler.Owner(ctx, reader, &variant.Head, ref)
 	if err != nil {
 		p.Unread(variant, err)
 	}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/epilog-k8s/epilog/handlers/podfinalizer"
 	"github.com/epilog-k8s/epilog/handlers/slicereplacer"
@@ -124,9 +123,8 @@ func TestWithoutARetentionOnlyWhatWasDeletedGoes(t *testing.T) {
 
 func TestARetainedWorkloadIsLookedAtAgainAtExpiry(t *testing.T) {
 	cluster := fake.New(workload().Finished("Succeeded"))
-	_, outcome := cluster.Sweep(t.Context(), true, workloadgc.New(keeping(90*time.Minute)))
-	require.Len(t, outcome.Later, 1)
-	assert.Equal(t, fixture.Now.Add(30*time.Minute), outcome.Later[0].At)
+	_, timers := cluster.Timers(t.Context(), workloadgc.New(keeping(90*time.Minute)))
+	assert.Equal(t, []time.Time{fixture.Now.Add(30 * time.Minute)}, timers)
 }
 
 func TestKueuesWordNeedsNoFurtherRead(t *testing.T) {
@@ -136,7 +134,7 @@ func TestKueuesWordNeedsNoFurtherRead(t *testing.T) {
 	for _, r := range cluster.Requests() {
 		verbs = append(verbs, r.Verb)
 	}
-	assert.Equal(t, []fake.Verb{fake.List, fake.Get, fake.Patch, fake.Delete}, verbs, "the one read is for a hold on the job")
+	assert.Equal(t, []fake.Verb{fake.List, fake.Get, fake.Get, fake.Patch, fake.Delete}, verbs, "the reads are for holds on the namespace and the job")
 }
 
 func TestWhatCannotBeReadKeepsTheWorkload(t *testing.T) {
@@ -180,10 +178,10 @@ func TestOneSweepIsEnoughForAllHandlersTogether(t *testing.T) {
 	}
 }
 
-func TestNotice(t *testing.T) {
+func TestFilter(t *testing.T) {
 	for _, tc := range []struct {
 		name string
-		how  handler.Sighting
+		how  handler.EventType
 		seen fixture.Builder
 		want bool
 	}{
@@ -194,7 +192,7 @@ func TestNotice(t *testing.T) {
 		{"hanging on another", handler.Updated, workload().Finished("Succeeded").Deleting().Finalizers("example.com/x"), false},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			_, got := workloadgc.New(anHour()).Notice(tc.how, fixture.Object(tc.seen))
+			_, got := workloadgc.New(anHour()).Filter(tc.how, fixture.Object(tc.seen))
 			assert.Equal(t, tc.want, got)
 		})
 	}

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // The Job controller's names.
@@ -58,7 +58,7 @@ func HasIndex(list string, index int) bool {
 }
 
 // PodsByJob finds the pods that carry a Job's UID.
-var PodsByJob = &view.Index{
+var PodsByJob = &handler.Index{
 	Kind: object.PodKind,
 	Key:  func(obj object.Object) string { return obj.Header().Labels[JobUIDLabel] },
 	Selectors: func(uid string) []string {
@@ -70,4 +70,4 @@ var PodsByJob = &view.Index{
 }
 
 // RunningJobs finds, by UID, the Jobs that have neither ended nor been deleted.
-var RunningJobs = view.Presence(object.JobKind, "", func(obj object.Object) bool { return !object.Ended(obj) })
+var RunningJobs = handler.Presence(object.JobKind, "", func(obj object.Object) bool { return !object.Ended(obj) })

@@ -1,5 +1,8 @@
 package batch
 
+// RunnerName is the spec.managedBy of the Jobs that jobrunner runs.
+const RunnerName = "epilog.dev/jobrunner"
+
 // What jobrunner puts on its pods, beside RunnerFinalizer and IndexAnnotation.
 const (
 	// RunnerLabel has the Job's name, until the pod has ended and is released.

@@ -18,7 +18,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
-	"github.com/epilog-k8s/epilog/shared/turns"
 )
 
 const (
@@ -27,9 +26,8 @@ const (
 	checkTimeout   = 10 * time.Second
 
 	acceptMetadata     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
-	acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
-
-	acceptProtobufMetadataList = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1," + acceptMetadataList
+	acceptMetadataList = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1," +
+		"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 )
 
 // Client is a connection to one cluster. It is safe for concurrent use.
@@ -37,7 +35,6 @@ type Client struct {
 	rest      *rest.RESTClient
 	host      string
 	resources resourceCache
-	queries   turns.Turns[query, listed]
 	dryRun    bool
 	skew      atomic.Int64
 	now       func() time.Time
@@ -54,12 +51,11 @@ func New(config *rest.Config) (*Client, error) {
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.ContentType = runtime.ContentTypeJSON
 	config.WarningHandler = rest.NoWarnings{}
-	// Concurrency is bounded and yields to the server's own flow control, which a fixed rate cannot.
+	// The engine's limiter follows the server's own flow control, which a fixed rate cannot.
 	config.QPS = -1
 
 	c := &Client{host: config.Host, now: time.Now}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return skewMeter{next, &c.skew} })
-	config.Wrap(newGate)
 	var err error
 	if c.rest, err = rest.RESTClientFor(config); err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)

@@ -81,7 +81,7 @@ func TestHowLongDiscoveryIsBelieved(t *testing.T) {
 
 func TestAWithdrawnVersionIsForgotten(t *testing.T) {
 	s := newServer(t)
-	_, err := s.client.List(t.Context(), object.WorkloadKind, "team-a", "")
+	_, err := s.client.List(t.Context(), object.ListOptions{Kind: object.WorkloadKind, Namespace: "team-a"})
 	require.Equal(t, fault.NotServed, fault.CauseOf(err))
 	s.serveKueue("v1beta1", "v1beta1")
 

@@ -5,40 +5,29 @@ import (
 	"context"
 	"net/http"
 	"regexp"
-	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
 // overQuota matches a ResourceQuota's refusal, which comes only after every other admission check has passed.
 var overQuota = regexp.MustCompile(`^pods "[^"]*" is forbidden: exceeded quota: `)
 
-// CreatePod implements writer.JobStore. A name that is taken is a conflict.
-func (c *Client) CreatePod(ctx context.Context, pod *corev1.Pod) error {
-	return fault.FromAPI(c.createPod(ctx, pod, c.dryRun))
-}
-
-// TryPod implements writer.JobStore.
-func (c *Client) TryPod(ctx context.Context, pod *corev1.Pod) error {
-	return fault.FromAPI(c.createPod(ctx, pod, true))
-}
-
-// createPod returns a refusal in the API server's own words, which may quote the pod.
-func (c *Client) createPod(ctx context.Context, pod *corev1.Pod, dryRun bool) error {
+// createPod returns the pod if it was stored. A refusal is in the API server's own words, which may quote the pod.
+func (c *Client) createPod(ctx context.Context, op handler.CreatePod) (stored object.Object, err error) {
+	pod, dryRun := op.Pod, op.DryRun || c.dryRun
 	request, err := c.collection(ctx, http.MethodPost, object.PodKind, pod.Namespace)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if dryRun {
 		request.Param("dryRun", metav1.DryRunAll)
@@ -47,60 +36,20 @@ func (c *Client) createPod(ctx context.Context, pod *corev1.Pod, dryRun bool) er
 		SetHeader("Content-Type", runtime.ContentTypeProtobuf).SetHeader("Accept", runtime.ContentTypeProtobuf).Body(pod))
 	err = result.Error()
 	if fault.Is(fault.FromAPI(err), fault.Gone) {
-		return fault.New(fault.Invalid, "the namespace is gone")
+		return nil, fault.New(fault.Invalid, "the namespace is gone")
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var answer corev1.Pod
 	if err := result.Into(&answer); err != nil {
-		return unreadable(err)
+		return nil, unreadable(err)
 	}
-	return checkCreated(pod, &answer)
-}
-
-// EditPod implements writer.JobStore.
-func (c *Client) EditPod(ctx context.Context, pod *object.Pod, edit plan.PodEdit, finalizer string) (*object.Head, error) {
-	if edit.Node != "" {
-		return &pod.Head, c.bind(ctx, &pod.Head, edit.Node)
-	}
-	var patch struct {
-		Metadata struct {
-			pin
-			Finalizers  []string           `json:"finalizers,omitzero"`
-			Labels      map[string]*string `json:"labels,omitempty"`
-			Annotations map[string]*string `json:"annotations,omitempty"`
-		} `json:"metadata"`
-		Spec struct {
-			Gates []corev1.PodSchedulingGate `json:"schedulingGates,omitzero"`
-		} `json:"spec,omitzero"`
-	}
-	patch.Metadata.pin, patch.Metadata.Labels, patch.Metadata.Annotations = pinOf(&pod.Head), edit.Labels, edit.Annotations
-	if pod.Holds(finalizer) {
-		patch.Metadata.Finalizers = pod.FinalizersExcept(finalizer)
-	}
-	if edit.Ungate != "" {
-		patch.Spec.Gates = slices.DeleteFunc(slices.Clone(pod.Spec.Gates), func(gate corev1.PodSchedulingGate) bool { return gate.Name == edit.Ungate })
-	}
-	body, err := c.write(ctx, http.MethodPatch, &pod.Head, &patch, func(r *rest.Request) {
-		r.SetHeader("Content-Type", string(types.MergePatchType)).Param("fieldManager", fieldManager).Param("fieldValidation", "Ignore")
-		if edit.Ungate != "" {
-			r.SetHeader("Accept", runtime.ContentTypeJSON) // the metadata alone would not show the gate
-		}
-	})
-	if err != nil {
+	err = checkCreated(op.Keep, pod, &answer)
+	if dryRun {
 		return nil, err
 	}
-	var answer object.Pod
-	if err := json.Unmarshal(body, &answer, object.JSON); err != nil {
-		return nil, unreadable(object.Unquoted(err))
-	}
-	if err := checkEdited(pod, &answer, edit, finalizer); err != nil {
-		return nil, err
-	}
-	edited := pod.Head
-	edited.ResourceVersion = answer.ResourceVersion
-	return &edited, nil
+	return object.FromPod(&answer), err
 }
 
 // tryOnNode asks whether the pod, as it is stored, could be created on the node. A Binding does
@@ -123,7 +72,7 @@ func (c *Client) tryOnNode(ctx context.Context, head *object.Head, node string) 
 		Labels: stored.Labels, Annotations: stored.Annotations, Finalizers: stored.Finalizers, OwnerReferences: stored.OwnerReferences,
 	}}
 	trial.Spec.NodeName = node
-	err = c.createPod(ctx, trial, true)
+	_, err = c.createPod(ctx, handler.CreatePod{Pod: trial, DryRun: true})
 	if err != nil && overQuota.MatchString(err.Error()) {
 		return nil // the stored pod already has its share of the quota
 	}
@@ -144,23 +93,26 @@ func (c *Client) bind(ctx context.Context, head *object.Head, node string) error
 	return err
 }
 
-// UpdateJobStatus implements writer.JobStore. The status and the annotations change in one write.
-func (c *Client) UpdateJobStatus(ctx context.Context, job *batchv1.Job) error {
-	head := &object.Head{APIVersion: "batch/v1", Kind: object.JobKind.Kind, Meta: object.Meta{
-		Namespace: job.Namespace, Name: job.Name, UID: job.UID, ResourceVersion: job.ResourceVersion,
-	}}
+func (c *Client) updateJobStatus(ctx context.Context, target object.Object, job *batchv1.Job) (object.Object, error) {
+	head := target.Header()
+	job = new(*job)
+	job.UID, job.ResourceVersion = head.UID, head.ResourceVersion
 	body, err := c.write(ctx, http.MethodPut, head, job, func(r *rest.Request) {
 		r.SubResource("status").SetHeader("Content-Type", runtime.ContentTypeJSON).Param("fieldManager", fieldManager).Param("fieldValidation", "Ignore")
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var answer object.Head
 	if err := json.Unmarshal(body, &answer, object.JSON); err != nil {
-		return unreadable(object.Unquoted(err))
+		return nil, unreadable(object.Unquoted(err))
 	}
-	if answer.Annotations[batch.LedgerAnnotation] != job.Annotations[batch.LedgerAnnotation] {
-		return altered("the Job's annotation " + batch.LedgerAnnotation)
+	after := target.Copy()
+	after.Header().ResourceVersion = answer.ResourceVersion
+	for key, value := range job.Annotations {
+		if strings.HasPrefix(key, object.OwnPrefix) && answer.Annotations[key] != value {
+			return after, overridden("the Job's annotation " + key)
+		}
 	}
-	return nil
+	return after, nil
 }

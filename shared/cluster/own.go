@@ -10,20 +10,19 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
-	"github.com/epilog-k8s/epilog/shared/installation"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
 // The requests in this file are about epilog's own objects, never about users'.
 
-// GetConfigMap implements state.ConfigMaps.
+// GetConfigMap implements state.Client.
 func (c *Client) GetConfigMap(ctx context.Context, namespace, name string) (*corev1.ConfigMap, error) {
 	var configMap corev1.ConfigMap
 	err := do(ctx, c.rest.Get().AbsPath("/api/v1").Namespace(namespace).Resource("configmaps").Name(name)).Into(&configMap)
 	return &configMap, fault.FromAPI(err)
 }
 
-// PutConfigMap implements state.ConfigMaps.
+// PutConfigMap implements state.Client.
 func (c *Client) PutConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error {
 	request := c.rest.Post()
 	if configMap.ResourceVersion != "" {
@@ -34,14 +33,14 @@ func (c *Client) PutConfigMap(ctx context.Context, configMap *corev1.ConfigMap) 
 }
 
 // ListOwn lists the objects of a resource that carry epilog's label, in one namespace or in all ("").
-func (c *Client) ListOwn(ctx context.Context, resource schema.GroupVersionResource, namespace string) ([]installation.Object, error) {
+func (c *Client) ListOwn(ctx context.Context, resource schema.GroupVersionResource, namespace string) ([]OwnObject, error) {
 	request := c.rest.Get().AbsPath(apiPath(resource.GroupVersion())).NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource)
 	body, err := send(ctx, request.Param("labelSelector", "app.kubernetes.io/name=epilog"))
 	if err != nil {
 		return nil, err
 	}
 	var list struct {
-		Items []installation.Object `json:"items"`
+		Items []OwnObject `json:"items"`
 	}
 	if err := json.Unmarshal(body, &list, object.JSON); err != nil {
 		return nil, unreadable(object.Unquoted(err))
@@ -87,4 +86,20 @@ func (c *Client) ReviewToken(ctx context.Context, token, audience string) (strin
 		return "", nil
 	}
 	return review.Status.User.Username, nil
+}
+
+// OwnObject is the fields of a Deployment or Knative Service that show whether it makes changes.
+type OwnObject struct {
+	Metadata object.Meta `json:"metadata"`
+	Spec     struct {
+		// Replicas is nil for a Knative Service, which starts whenever an event arrives.
+		Replicas *int `json:"replicas"`
+		Template struct {
+			Spec struct {
+				Containers []struct {
+					Env []corev1.EnvVar `json:"env"`
+				} `json:"containers"`
+			} `json:"spec"`
+		} `json:"template"`
+	} `json:"spec"`
 }

@@ -16,13 +16,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
-
-const pageSize = 500
 
 // Get reads an object's current state.
 func (c *Client) Get(ctx context.Context, ref object.Ref) (object.Object, error) {
@@ -35,7 +33,7 @@ func (c *Client) Get(ctx context.Context, ref object.Ref) (object.Object, error)
 	case err == nil:
 		return obj, nil
 	case jsontext.Value(body).IsValid(object.JSON):
-		return nil, view.Malformed(ref, err)
+		return nil, object.Malformed(ref, err)
 	default:
 		return nil, unreadable(err)
 	}
@@ -51,58 +49,49 @@ func (c *Client) GetWhole(ctx context.Context, ref object.Ref) ([]byte, error) {
 	return body, c.noting(ref.Kind, err)
 }
 
-// List implements view.Source.
-func (c *Client) List(ctx context.Context, kind schema.GroupKind, namespace, token string) (view.Page, error) {
-	page, err := c.page(ctx, listing{kind: kind, namespace: namespace}, token)
-	// The server answers an expired token with one that goes on from the same
-	// place at the current revision. A sweep needs no single point in time.
-	if expired, ok := errors.AsType[*apierrors.StatusError](err); ok && expired.ErrStatus.Continue != "" {
-		page, err = c.page(ctx, listing{kind: kind, namespace: namespace}, expired.ErrStatus.Continue)
+// List reads one page. It never sets resourceVersion, which would allow a stale answer.
+func (c *Client) List(ctx context.Context, options object.ListOptions) (object.Page, error) {
+	page, err := c.page(ctx, options)
+	if expired, answered := errors.AsType[*apierrors.StatusError](err); answered {
+		page.Next = expired.ErrStatus.Continue
 	}
-	return page, c.noting(kind, fault.FromAPI(err))
+	return page, c.noting(options.Kind, fault.FromAPI(err))
 }
 
-// listing is what to list.
-type listing struct {
-	kind                schema.GroupKind
-	namespace, selector string
-	metadataOnly        bool
-}
-
-// page never sets resourceVersion, which would allow a stale answer. Its errors are not yet classified.
-func (c *Client) page(ctx context.Context, l listing, token string) (view.Page, error) {
-	request, err := c.collection(ctx, http.MethodGet, l.kind, l.namespace)
+// page returns errors that are not yet classified.
+func (c *Client) page(ctx context.Context, l object.ListOptions) (object.Page, error) {
+	request, err := c.collection(ctx, http.MethodGet, l.Kind, l.Namespace)
 	if err != nil {
-		return view.Page{}, err
+		return object.Page{}, err
 	}
-	request.Param("limit", strconv.Itoa(pageSize))
-	if l.selector != "" {
-		request.Param("labelSelector", l.selector)
+	request.Param("limit", strconv.Itoa(cmp.Or(l.Limit, object.PageSize)))
+	if l.Selector != "" {
+		request.Param("labelSelector", l.Selector)
 	}
-	if token != "" {
-		request.Param("continue", token)
+	if l.Token != "" {
+		request.Param("continue", l.Token)
 	}
 	switch {
-	case l.metadataOnly:
-		return metadataPage(ctx, l.kind, request)
-	case l.kind == object.PodKind:
+	case l.MetadataOnly:
+		return metadataPage(ctx, l.Kind, request)
+	case l.Kind == object.PodKind && !object.MayKeepWhole(l.Kind):
 		return podPage(ctx, request)
 	default:
-		return jsonPage(ctx, l.kind, request)
+		return jsonPage(ctx, l.Kind, request)
 	}
 }
 
 // metadataPage costs the API server a third of what whole objects do.
-func metadataPage(ctx context.Context, kind schema.GroupKind, request *rest.Request) (view.Page, error) {
+func metadataPage(ctx context.Context, kind schema.GroupKind, request *rest.Request) (object.Page, error) {
 	var list metav1.PartialObjectMetadataList
-	result := do(ctx, request.SetHeader("Accept", acceptProtobufMetadataList))
+	result := do(ctx, request.SetHeader("Accept", acceptMetadataList))
 	if err := result.Error(); err != nil {
-		return view.Page{}, err
+		return object.Page{}, err
 	}
 	if err := result.Into(&list); err != nil {
-		return view.Page{}, unreadable(errors.New("it is not a list of metadata"))
+		return object.Page{}, unreadable(errors.New("it is not a list of metadata"))
 	}
-	page := view.Page{Objects: make([]object.Object, len(list.Items)), Next: list.Continue}
+	page := newPage(list.ListMeta, make([]object.Object, len(list.Items)))
 	for i := range list.Items {
 		page.Objects[i] = object.FromMetadata(kind, &list.Items[i].ObjectMeta)
 	}
@@ -110,17 +99,17 @@ func metadataPage(ctx context.Context, kind schema.GroupKind, request *rest.Requ
 }
 
 // podPage uses protobuf, which costs the API server a fraction of what JSON does.
-func podPage(ctx context.Context, request *rest.Request) (view.Page, error) {
+func podPage(ctx context.Context, request *rest.Request) (object.Page, error) {
 	var list corev1.PodList
 	request.SetHeader("Accept", runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON)
 	result := do(ctx, request)
 	if err := result.Error(); err != nil {
-		return view.Page{}, err
+		return object.Page{}, err
 	}
 	if err := result.Into(&list); err != nil {
-		return view.Page{}, unreadable(errors.New("it is not a list of pods")) // the decoder's words may quote one
+		return object.Page{}, unreadable(errors.New("it is not a list of pods")) // the decoder's words may quote one
 	}
-	page := view.Page{Objects: make([]object.Object, len(list.Items)), Next: list.Continue}
+	page := newPage(list.ListMeta, make([]object.Object, len(list.Items)))
 	for i := range list.Items {
 		page.Objects[i] = object.FromPod(&list.Items[i])
 	}
@@ -128,12 +117,12 @@ func podPage(ctx context.Context, request *rest.Request) (view.Page, error) {
 }
 
 // jsonPage decodes while it downloads, so memory does not depend on the size of the objects.
-func jsonPage(ctx context.Context, kind schema.GroupKind, request *rest.Request) (view.Page, error) {
+func jsonPage(ctx context.Context, kind schema.GroupKind, request *rest.Request) (object.Page, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	body, err := request.MaxRetries(0).Stream(ctx)
 	if err != nil {
-		return view.Page{}, err
+		return object.Page{}, err
 	}
 	defer body.Close()
 
@@ -147,9 +136,9 @@ func jsonPage(ctx context.Context, kind schema.GroupKind, request *rest.Request)
 	})
 	page := &download{Reader: body}
 	if err := json.UnmarshalRead(page, &list, object.JSON, json.WithUnmarshalers(item)); err != nil {
-		return view.Page{}, cmp.Or(page.broken, unreadable(object.Unquoted(err)))
+		return object.Page{}, cmp.Or(page.broken, unreadable(object.Unquoted(err)))
 	}
-	return view.Page{Objects: list.Items, Next: list.Metadata.Continue}, nil
+	return newPage(list.Metadata, list.Items), nil
 }
 
 // download tells a connection that broke, which is worth another try, from an answer that makes no sense.
@@ -166,21 +155,6 @@ func (d *download) Read(into []byte) (int, error) {
 	return n, err
 }
 
-// peek returns the revision and size of a listing, for the price of one object's metadata.
-func (c *Client) peek(ctx context.Context, kind schema.GroupKind, namespace string) (metav1.ListMeta, error) {
-	var list struct {
-		Metadata metav1.ListMeta `json:"metadata"`
-	}
-	request, err := c.collection(ctx, http.MethodGet, kind, namespace)
-	if err != nil {
-		return list.Metadata, err
-	}
-	body, err := send(ctx, request.Param("limit", "1").SetHeader("Accept", acceptMetadataList))
-	if err != nil {
-		return list.Metadata, c.noting(kind, err)
-	}
-	if err := json.Unmarshal(body, &list, object.JSON); err != nil {
-		return list.Metadata, unreadable(err)
-	}
-	return list.Metadata, nil
+func newPage(list metav1.ListMeta, objects []object.Object) object.Page {
+	return object.Page{Objects: objects, Next: list.Continue, Remaining: int(ptr.Deref(list.RemainingItemCount, 0)), Revision: list.ResourceVersion}
 }

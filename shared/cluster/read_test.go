@@ -75,9 +75,10 @@ func TestList(t *testing.T) {
 			wantTokens []string
 			wantCause  fault.Cause
 			wantWait   time.Duration
+			wantNext   string
 		}{
 			{name: "a page", answers: []answer{page}, wantTokens: []string{"given"}},
-			{name: "an expired token is renewed", answers: []answer{failure(http.StatusGone, `"metadata":{"continue":"renewed"}`), page}, wantTokens: []string{"given", "renewed"}},
+			{name: "an expired token has a successor", answers: []answer{failure(http.StatusGone, `"metadata":{"continue":"renewed"}`)}, wantTokens: []string{"given"}, wantCause: fault.Expired, wantNext: "renewed"},
 			{name: "an expired token without a successor", answers: []answer{failure(http.StatusGone)}, wantTokens: []string{"given"}, wantCause: fault.Expired},
 			{name: "throttled", answers: []answer{failure(http.StatusTooManyRequests, `"details":{"retryAfterSeconds":7}`)}, wantTokens: []string{"given"}, wantCause: fault.Throttled, wantWait: 7 * time.Second},
 			{name: "throttled in plain text", answers: []answer{{http.StatusTooManyRequests, "Too many requests"}}, wantTokens: []string{"given"}, wantCause: fault.Throttled, wantWait: 7 * time.Second},
@@ -88,12 +89,13 @@ func TestList(t *testing.T) {
 				s := newServer(t)
 				s.on(collection.path, tc.answers...)
 
-				got, err := s.client.List(t.Context(), collection.kind, "team-a", "given")
+				got, err := s.client.List(t.Context(), object.ListOptions{Kind: collection.kind, Namespace: "team-a", Token: "given"})
 
 				require.Equal(t, tc.wantCause, fault.CauseOf(err), "%v", err)
 				assert.Equal(t, tc.wantTokens, s.params(collection.path, "continue"))
 				if err != nil {
 					assert.Equal(t, tc.wantWait, fault.Of(err).RetryAfter)
+					assert.Equal(t, tc.wantNext, got.Next)
 					assert.NotContains(t, err.Error(), fixture.Secret)
 					return
 				}
@@ -110,7 +112,7 @@ func TestAMalformedItemCostsNoOther(t *testing.T) {
 		{"metadata":{"name":"a"},"status":{"conditions":[{"lastTransitionTime":"yesterday"},{}],"admission":{}}},
 		{"metadata":{"name":"b"},"status":{"conditions":[{"lastTransitionTime":"2026-01-01T00:00:00,5Z"}]}}]}`))
 
-	page, err := s.client.List(t.Context(), object.WorkloadKind, fixture.Namespace, "")
+	page, err := s.client.List(t.Context(), object.ListOptions{Kind: object.WorkloadKind, Namespace: fixture.Namespace})
 
 	require.NoError(t, err)
 	require.Len(t, page.Objects, 2)

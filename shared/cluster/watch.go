@@ -41,9 +41,9 @@ type Notification struct {
 
 // SkipToNow moves the feed to the present, without reading the objects that exist.
 func (c *Client) SkipToNow(ctx context.Context, feed *Feed) error {
-	list, err := c.peek(ctx, feed.Kind, feed.Namespace)
+	page, err := c.List(ctx, object.ListOptions{Kind: feed.Kind, Namespace: feed.Namespace, Limit: 1, MetadataOnly: true})
 	if err == nil {
-		feed.Revision = list.ResourceVersion
+		feed.Revision = page.Revision
 	}
 	return err
 }

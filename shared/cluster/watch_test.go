@@ -59,7 +59,7 @@ func TestWatch(t *testing.T) {
 
 func TestSkipToNowReadsAtMostOneObject(t *testing.T) {
 	s := newServer(t)
-	s.on(podsPath, list("more", fixture.Pod("train")))
+	s.on(podsPath, ok(`{"kind":"PartialObjectMetadataList","apiVersion":"meta.k8s.io/v1","metadata":{"resourceVersion":"40"}}`))
 	feed := &Feed{Kind: object.PodKind, Namespace: "team-a"}
 
 	require.NoError(t, s.client.SkipToNow(t.Context(), feed))

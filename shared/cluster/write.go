@@ -8,12 +8,14 @@ import (
 
 	"github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
@@ -33,53 +35,75 @@ func (c *Client) DryRun() *Client {
 	return &Client{rest: c.rest, host: c.host, now: c.now, dryRun: true}
 }
 
-// RemoveFinalizer removes one finalizer and returns the object's new header.
-func (c *Client) RemoveFinalizer(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error) {
-	return c.removeFinalizer(ctx, head, finalizer, false)
-}
-
-// PrepareDeletion is RemoveFinalizer for an object that is deleted next. If nothing else holds
-// it, its managedFields go too, which saves the API server a third of the two requests' work.
-func (c *Client) PrepareDeletion(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error) {
-	return c.removeFinalizer(ctx, head, finalizer, len(head.FinalizersExcept(finalizer)) == 0)
-}
-
-func (c *Client) removeFinalizer(ctx context.Context, head *object.Head, finalizer string, forgetManagers bool) (*object.Head, error) {
-	var patch struct {
-		Metadata struct {
-			pin
-			Finalizers    []string   `json:"finalizers"`
-			ManagedFields []struct{} `json:"managedFields,omitzero"`
-		} `json:"metadata"`
+// Apply implements engine.Applier. It reports success only if the API server's answer shows the operation's effect.
+func (c *Client) Apply(ctx context.Context, target object.Object, op handler.Op) (object.Object, error) {
+	switch op := op.(type) {
+	case handler.Patch:
+		return c.patch(ctx, target, op)
+	case handler.SetCondition:
+		if w, isWorkload := target.(*object.Workload); isWorkload {
+			return c.setCondition(ctx, w, op)
+		}
+	case handler.Delete:
+		return nil, c.delete(ctx, target.Header())
+	case handler.CreatePod:
+		created, err := c.createPod(ctx, op)
+		if err != nil {
+			return created, fault.FromAPI(err)
+		}
+		return target, nil
+	case handler.Bind:
+		return target, c.bind(ctx, target.Header(), op.Node)
+	case handler.UpdateJobStatus:
+		return c.updateJobStatus(ctx, target, op.Job)
 	}
-	patch.Metadata.pin = pinOf(head)
-	patch.Metadata.Finalizers = head.FinalizersExcept(finalizer)
-	if forgetManagers {
+	return nil, fault.New(fault.Invalid, "a %T cannot be applied to a %s", op, target.Header().Kind)
+}
+
+// mergePatch is the body of a handler.Patch.
+type mergePatch struct {
+	Metadata struct {
+		pin
+		Finalizers    []string           `json:"finalizers,omitzero"`
+		Labels        map[string]*string `json:"labels,omitempty"`
+		Annotations   map[string]*string `json:"annotations,omitempty"`
+		ManagedFields []struct{}         `json:"managedFields,omitzero"`
+	} `json:"metadata"`
+	Spec struct {
+		Gates []corev1.PodSchedulingGate `json:"schedulingGates,omitzero"`
+	} `json:"spec,omitzero"`
+}
+
+func (c *Client) patch(ctx context.Context, target object.Object, op handler.Patch) (object.Object, error) {
+	head, accept := target.Header(), acceptMetadata
+	var patch mergePatch
+	patch.Metadata.pin, patch.Metadata.Labels, patch.Metadata.Annotations = pinOf(head), op.Labels, op.Annotations
+	if head.Holds(op.RemoveFinalizer) {
+		patch.Metadata.Finalizers = head.FinalizersExcept(op.RemoveFinalizer)
+	}
+	if op.DropManagedFields {
 		patch.Metadata.ManagedFields = []struct{}{{}} // an empty list would mean "no change"
 	}
-
+	if pod, isPod := target.(*object.Pod); isPod && op.RemoveGate != "" {
+		patch.Spec.Gates = pod.GatesExcept(op.RemoveGate)
+		accept = runtime.ContentTypeJSON // the metadata alone would not show the gate
+	}
 	body, err := c.write(ctx, http.MethodPatch, head, &patch, func(r *rest.Request) {
-		r.SetHeader("Content-Type", string(types.MergePatchType)).Param("fieldManager", fieldManager).Param("fieldValidation", "Ignore")
+		r.SetHeader("Content-Type", string(types.MergePatchType)).SetHeader("Accept", accept).
+			Param("fieldManager", fieldManager).Param("fieldValidation", "Ignore")
 	})
 	if err != nil {
 		return nil, err
 	}
-	patched, err := revised(head, body)
-	if err == nil && patched.Holds(finalizer) {
-		err = fault.New(fault.Denied, "the API server accepted the patch and %s is still there; a mutating webhook or policy puts it back", finalizer)
-	}
-	return patched, err
-}
 
-// revised returns the header with the resourceVersion and finalizers in the API server's answer.
-func revised(head *object.Head, body []byte) (*object.Head, error) {
-	var answer object.Head
+	// The answer is a pod or bare metadata, and a Pod can hold either.
+	var answer object.Pod
 	if err := json.Unmarshal(body, &answer, object.JSON); err != nil {
 		return nil, unreadable(object.Unquoted(err))
 	}
-	next := *head
-	next.ResourceVersion, next.Finalizers = answer.ResourceVersion, answer.Finalizers
-	return &next, nil
+	after := target.Copy()
+	after.Header().ResourceVersion, after.Header().Finalizers = answer.ResourceVersion, answer.Finalizers
+	return after, checkPatched(head, &answer, op)
 }
 
 // operation is one step of a JSON patch.
@@ -89,9 +113,12 @@ type operation struct {
 	Value any    `json:"value"`
 }
 
-// SetCondition sets one status condition and leaves the rest of the status to its owners. It
-// is no server-side apply, which converts to every version in managedFields and so needs Kueue to be up.
-func (c *Client) SetCondition(ctx context.Context, w *object.Workload, condition metav1.Condition) (*object.Head, error) {
+// setCondition is no server-side apply, which converts to every version in managedFields and so needs Kueue to be up.
+func (c *Client) setCondition(ctx context.Context, w *object.Workload, op handler.SetCondition) (object.Object, error) {
+	condition := metav1.Condition{
+		Type: op.Type, Status: metav1.ConditionTrue, Reason: op.Reason, Message: op.Message,
+		ObservedGeneration: w.Generation, LastTransitionTime: metav1.NewTime(c.Now()),
+	}
 	patchType, patch := conditionPatch(w, condition)
 	body, err := c.write(ctx, http.MethodPatch, &w.Head, patch, func(r *rest.Request) {
 		r.SubResource("status").SetHeader("Content-Type", string(patchType)).SetHeader("Accept", runtime.ContentTypeJSON).
@@ -104,12 +131,12 @@ func (c *Client) SetCondition(ctx context.Context, w *object.Workload, condition
 	if err := json.Unmarshal(body, &answer, object.JSON); err != nil {
 		return nil, unreadable(object.Unquoted(err))
 	}
-	next := w.Head
-	next.ResourceVersion = answer.ResourceVersion
-	if !answer.Status.Conditions.Is(condition.Type) {
-		return &next, fault.New(fault.Denied, "the API server accepted the patch and %s is not set; a mutating webhook or policy takes it out", condition.Type)
+	after := *w
+	after.ResourceVersion, after.Status = answer.ResourceVersion, answer.Status
+	if !after.Status.Conditions.Is(op.Type) {
+		return &after, overridden("the Workload's condition " + op.Type)
 	}
-	return &next, nil
+	return &after, nil
 }
 
 // conditionPatch touches no other condition, because their messages were not kept when they were read.
@@ -132,8 +159,7 @@ func conditionPatch(w *object.Workload, condition metav1.Condition) (types.Patch
 	return types.JSONPatchType, []operation{{"replace", "/metadata/uid", w.UID}, {"replace", "/metadata/resourceVersion", w.ResourceVersion}, set}
 }
 
-// Delete deletes the object, and leaves its dependents to the garbage collector.
-func (c *Client) Delete(ctx context.Context, head *object.Head) error {
+func (c *Client) delete(ctx context.Context, head *object.Head) error {
 	options := struct {
 		Preconditions     pin                        `json:"preconditions"`
 		PropagationPolicy metav1.DeletionPropagation `json:"propagationPolicy"`

@@ -1,48 +1,41 @@
 package cluster
 
 import (
-	"context"
 	"net/http"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 
+var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
+
 var writes = []struct {
 	name         string
-	write        func(context.Context, *Client, *object.Head) error
+	op           handler.Op
 	method, path string
 	body         string
 }{{
-	name: "RemoveFinalizer", method: http.MethodPatch, path: workloadsPath + "/train",
-	write: func(ctx context.Context, c *Client, head *object.Head) error {
-		_, err := c.RemoveFinalizer(ctx, head, kueue.WorkloadFinalizer)
-		return err
-	},
+	name: "Patch", op: handler.Patch{RemoveFinalizer: kueue.WorkloadFinalizer}, method: http.MethodPatch, path: workloadsPath + "/train",
 	body: `{"metadata":{"uid":"uid-train","resourceVersion":"1","finalizers":["example.com/archive"]}}`,
 }, {
-	name: "SetCondition", method: http.MethodPatch, path: workloadsPath + "/train/status",
-	write: func(ctx context.Context, c *Client, head *object.Head) error {
-		_, err := c.SetCondition(ctx, &object.Workload{Head: *head}, metav1.Condition{
-			Type: "Finished", Status: "True", Reason: "Done", Message: "done", ObservedGeneration: 1, LastTransitionTime: metav1.NewTime(fixture.Now),
-		})
-		return err
-	},
+	name: "SetCondition", op: handler.SetCondition{Type: "Finished", Why: handler.Because("Done", "done")}, method: http.MethodPatch, path: workloadsPath + "/train/status",
 	body: `{"metadata":{"uid":"uid-train","resourceVersion":"1"},
 		"status":{"conditions":[{"type":"Finished","status":"True","reason":"Done","message":"done",
-			"observedGeneration":1,"lastTransitionTime":"2026-06-01T12:00:00Z"}]}}`,
+			"observedGeneration":1,"lastTransitionTime":"TIME"}]}}`,
 }, {
-	name: "Delete", method: http.MethodDelete, path: workloadsPath + "/train",
-	write: func(ctx context.Context, c *Client, head *object.Head) error { return c.Delete(ctx, head) },
-	body:  `{"preconditions":{"uid":"uid-train","resourceVersion":"1"},"propagationPolicy":"Background"}`,
+	name: "Delete", op: handler.Delete{}, method: http.MethodDelete, path: workloadsPath + "/train",
+	body: `{"preconditions":{"uid":"uid-train","resourceVersion":"1"},"propagationPolicy":"Background"}`,
 }}
 
 func target() *fixture.WorkloadBuilder {
@@ -60,13 +53,13 @@ func TestAWriteIsPinnedAndSentOnce(t *testing.T) {
 				s := newServer(t)
 				s.on(w.path, reply)
 
-				err := w.write(t.Context(), s.client, fixture.Object(target()).Header())
+				_, err := s.client.Apply(t.Context(), fixture.Object(target()), w.op)
 
 				assert.Equal(t, wantCause, fault.CauseOf(err))
 				sent := s.to(workloadsPath)
 				require.Len(t, sent, 1)
 				assert.Equal(t, w.method, sent[0].Method)
-				assert.JSONEq(t, w.body, sent[0].body)
+				assert.JSONEq(t, w.body, timestamp.ReplaceAllString(sent[0].body, "TIME"))
 			})
 		}
 	}
@@ -78,7 +71,7 @@ func TestAWriteWithoutAPinIsNeverSent(t *testing.T) {
 			t.Run(w.name+"/"+lacks, func(t *testing.T) {
 				s := newServer(t)
 
-				err := w.write(t.Context(), s.client, fixture.Object(unpinned).Header())
+				_, err := s.client.Apply(t.Context(), fixture.Object(unpinned), w.op)
 
 				assert.Equal(t, fault.Invalid, fault.CauseOf(err))
 				assert.Empty(t, s.to("/"))
@@ -87,16 +80,16 @@ func TestAWriteWithoutAPinIsNeverSent(t *testing.T) {
 	}
 }
 
-func TestRemoveFinalizerReturnsThePinForTheNextWrite(t *testing.T) {
+func TestAPatchReturnsThePinForTheNextWrite(t *testing.T) {
 	s := newServer(t)
 	s.on(workloadsPath+"/train", ok(`{"metadata":{"resourceVersion":"2","finalizers":["example.com/archive"]}}`))
-	read := fixture.Object(target()).Header()
+	read := fixture.Object(target())
 
-	patched, err := s.client.RemoveFinalizer(t.Context(), read, kueue.WorkloadFinalizer)
+	patched, err := s.client.Apply(t.Context(), read, writes[0].op)
 
 	require.NoError(t, err)
-	assert.Equal(t, fixture.Object(target().Version("2").Finalizers("example.com/archive")).Header(), patched)
-	assert.Equal(t, fixture.Object(target()).Header(), read, "what was read is shared, and stays as it was")
+	assert.Equal(t, fixture.Object(target().Version("2").Finalizers("example.com/archive")), patched)
+	assert.Equal(t, fixture.Object(target()), read, "what was read is shared, and stays as it was")
 }
 
 func TestAWriteThatTheAnswerDoesNotShowIsDenied(t *testing.T) {
@@ -105,7 +98,10 @@ func TestAWriteThatTheAnswerDoesNotShowIsDenied(t *testing.T) {
 			s := newServer(t)
 			s.on(w.path, ok(string(fixture.JSON(target().Version("2")))))
 
-			assert.Equal(t, fault.Denied, fault.CauseOf(w.write(t.Context(), s.client, fixture.Object(target()).Header())))
+			after, err := s.client.Apply(t.Context(), fixture.Object(target()), w.op)
+
+			assert.Equal(t, fault.Denied, fault.CauseOf(err))
+			assert.Equal(t, "2", after.Header().ResourceVersion, "something was written")
 		})
 	}
 }
@@ -128,6 +124,21 @@ func TestAConditionIsSetBesideTheOthers(t *testing.T) {
 			assert.Equal(t, []operation{
 				{"replace", "/metadata/uid", fixture.UID("train")}, {"replace", "/metadata/resourceVersion", "1"}, {tc.op, tc.path, condition},
 			}, patch)
+		})
+	}
+}
+
+func TestAPodThatWasCreatedWronglyIsReturned(t *testing.T) {
+	sent := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: fixture.Namespace, Name: "p", Labels: map[string]string{"ours": "x"}}}
+	for name, dryRun := range map[string]bool{"stored": false, "not by a dry run": true} {
+		t.Run(name, func(t *testing.T) {
+			s := newServer(t)
+			s.on(podsPath, ok(string(fixture.JSON(fixture.PlainPod("p")))))
+
+			created, err := s.client.Apply(t.Context(), fixture.Object(fixture.Job("j")), handler.CreatePod{Pod: sent, DryRun: dryRun, Keep: handler.Marks{Labels: []string{"ours"}}})
+
+			assert.Equal(t, fault.Denied, fault.CauseOf(err))
+			assert.Equal(t, dryRun, created == nil)
 		})
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 // Hint is what an ApiServerSource event claims. It may be stale, repeated or forged.
 type Hint struct {
-	How handler.Sighting
+	How handler.EventType
 	Ref object.Ref
 	// payload is the object as JSON, in Resource mode.
 	payload []byte

@@ -36,11 +36,11 @@ const (
 
 var operations = [...]string{handler.Added: "add", handler.Updated: "update", handler.Deleted: "delete"}
 
-func parseType(eventType string) (how handler.Sighting, resourceMode, ok bool) {
+func parseType(eventType string) (how handler.EventType, resourceMode, ok bool) {
 	operation, resourceMode := strings.CutPrefix(eventType, resourcePrefix)
 	operation, referenceMode := strings.CutPrefix(operation, referencePrefix)
 	index := slices.Index(operations[:], operation)
-	return handler.Sighting(index), resourceMode, resourceMode != referenceMode && index > 0
+	return handler.EventType(index), resourceMode, resourceMode != referenceMode && index > 0
 }
 
 // Sweeps reports whether events of that type call for a sweep.
@@ -53,7 +53,7 @@ func Known(eventType string) bool {
 }
 
 // ForObject returns the event that ApiServerSource sends in Resource mode.
-func ForObject(source string, how handler.Sighting, apiVersion string, ref object.Ref, data []byte, at time.Time) Event {
+func ForObject(source string, how handler.EventType, apiVersion string, ref object.Ref, data []byte, at time.Time) Event {
 	plural, _ := meta.UnsafeGuessKindToResource(ref.Kind.WithVersion(""))
 	e := New(resourcePrefix+operations[how], source, at)
 	e.SetSubject(strings.Join([]string{"/apis", apiVersion, "namespaces", ref.Namespace, plural.Resource, ref.Name}, "/"))

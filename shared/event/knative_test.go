@@ -82,7 +82,7 @@ func TestHints(t *testing.T) {
 	const attributes = `"apiversion":"v1","kind":"Pod","namespace":"a",`
 	for name, tc := range map[string]struct {
 		eventType, members string
-		how                handler.Sighting
+		how                handler.EventType
 		says               string
 	}{
 		"attributes alone":     {eventType: "dev.knative.apiserver.ref.delete", members: attributes + `"name":"p"`, how: handler.Deleted},

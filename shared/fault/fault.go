@@ -52,6 +52,9 @@ func (c Cause) Transient() bool {
 // ClusterWide reports whether the failure is the API server's as a whole, so that any other request would meet it too.
 func (c Cause) ClusterWide() bool { return c == Throttled || c == Unreachable || c == Unauthorized }
 
+// PushedBack reports whether the API server is turning requests away, so that waiting a moment may be all it takes.
+func (c Cause) PushedBack() bool { return c == Throttled || c == Unreachable }
+
 // Error is a failure whose text never quotes an object.
 type Error struct {
 	Cause   Cause

@@ -1,4 +1,7 @@
-// Package handler is the contract between a handler and the dispatcher that drives it.
+// Package handler is the contract between a handler and the engine that drives it.
+//
+// A handler says which objects concern it ([Handler.Filter]), reads what it needs through a
+// [Reader], and returns a [Plan] of changes. The engine makes the changes and reports a [Finding] for each.
 package handler
 
 import (
@@ -8,37 +11,55 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
 // Handler decides what should happen to one kind of leftover. It never writes
-// and remembers nothing, so preview and apply cannot disagree.
+// and remembers nothing, so a preview and a real run cannot disagree.
 type Handler interface {
 	Describe() Description
 
-	// Notice says which decision, if any, a sighting calls for. The object may
-	// come from a stale or forged event, so it can only ever cause a decision
-	// or spare one; nothing of it reaches Decide but the subject's name.
-	Notice(how Sighting, obj object.Object) (Cue, bool)
+	// Filter says which decision, if any, an object calls for. The object may come
+	// from a stale or forged event, so only the request's subject reaches Decide.
+	Filter(how EventType, obj object.Object) (Request, bool)
 
-	// Decide reads what it needs and returns a plan. Applying the plan and
-	// deciding again must give no change. The cause fault.Gone means that
-	// the subject no longer exists, and is not reported.
-	Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error)
+	// Decide reads what it needs and returns a plan. Applying the plan and deciding again must
+	// give no change. An error with the cause fault.Gone means that the subject no longer exists, and is not reported.
+	Decide(ctx context.Context, r Reader, subject object.Ref, now time.Time) (Plan, error)
 }
 
-// Description says what a handler is called and what it must be shown.
+// Description is all that the engine knows about a handler.
 type Description struct {
 	Name string
-	// RunsJobs marks a handler that does no clean-up. Holds, the budget and the
-	// stored backoff, with which one tenant could starve the others, do not apply to it.
-	RunsJobs bool
 	// Watches are the objects whose events it wants.
 	Watches []Watch
 	// Sweeps are the kinds that it must see in full to miss nothing.
 	Sweeps []schema.GroupKind
+	// ExemptFrom are the limits that do not apply to it. A handler that cleans up needs none.
+	ExemptFrom Limit
+	// TimerHorizon is how far ahead a process keeps timers for it, even one that otherwise waits for the next ping.
+	TimerHorizon time.Duration
+	// Iterative says that each of its plans builds on the writes of the last, as a controller's do.
+	// A preview then shows only the first plan for each subject.
+	Iterative bool
 }
+
+// Limit is a set of things that can hold a handler's work back.
+type Limit int
+
+// The limits.
+const (
+	// Holds are the label or annotation epilog.dev/hold.
+	Holds Limit = 1 << iota
+	// HourlyBudget is --max-changes-per-hour.
+	HourlyBudget
+	// Backoff is the stored wait after a failure.
+	Backoff
+	// ReadRate spaces out the decisions about a subject that takes many reads.
+	ReadRate
+)
+
+// Obeys reports whether the limit applies to the handler.
+func (d Description) Obeys(limit Limit) bool { return d.ExemptFrom&limit == 0 }
 
 // Watch is a kind, narrowed by a label selector that loses no relevant event.
 type Watch struct {
@@ -46,21 +67,21 @@ type Watch struct {
 	Selector string
 }
 
-// Sighting is how an object came to be seen.
-type Sighting int
+// EventType is how an object came to be seen.
+type EventType int
 
-// The sightings.
+// The event types.
 const (
-	Listed Sighting = iota // by a sweep
+	Listed EventType = iota // by a sweep
 	Added
 	Updated
 	Deleted // in Reference mode the object has nothing but its address
 )
 
-// Cue calls for a decision.
-type Cue struct {
-	// Subject is an object, or a set of them under a kind of the handler's own
-	// making. Cues with the same subject share a decision.
+// Request asks for a decision.
+type Request struct {
+	// Subject is an object, or a set of them under a kind that the handler makes up.
+	// Requests with the same subject share a decision.
 	Subject object.Ref
 	// NotBefore is the time before which there is provably nothing to do.
 	NotBefore time.Time

@@ -2,7 +2,6 @@ package kueue
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -10,18 +9,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
-// Quota is amounts of a ClusterQueue's resources.
-type Quota struct {
-	ClusterQueue string                       `json:"clusterQueue"`
-	Resources    map[string]resource.Quantity `json:"resources"`
-}
-
 // QuotaOf returns the quota that the Workload's job holds, or nil.
 // A variant's is counted under its parent, which shows the same admission.
-func QuotaOf(w *object.Workload) *Quota {
+func QuotaOf(w *object.Workload) *handler.Quota {
 	if Variant(w) {
 		return nil
 	}
@@ -30,11 +24,11 @@ func QuotaOf(w *object.Workload) *Quota {
 
 // ReservationOf returns what the Workload's admission amounts to now, as Kueue counts it, or nil.
 // A deactivated Workload has none, whatever its status says.
-func ReservationOf(w *object.Workload) *Quota {
+func ReservationOf(w *object.Workload) *handler.Quota {
 	if w.Status.Admission == nil || !w.Reserved() || w.Finished() || w.Deactivated() {
 		return nil
 	}
-	held := &Quota{ClusterQueue: w.Status.Admission.ClusterQueue, Resources: map[string]resource.Quantity{}}
+	held := &handler.Quota{ClusterQueue: w.Status.Admission.ClusterQueue, Resources: map[string]resource.Quantity{}}
 	for _, set := range w.Status.Admission.PodSets {
 		admitted, needed := podCounts(w, set.PodSet)
 		for entry := range strings.FieldsSeq(string(set.Usage)) {
@@ -46,7 +40,7 @@ func ReservationOf(w *object.Workload) *Quota {
 			if needed < admitted {
 				amount = share(name, amount, needed, admitted)
 			}
-			held.add(name, amount)
+			held.Add(name, amount)
 		}
 	}
 	return held
@@ -78,7 +72,7 @@ func share(name string, amount resource.Quantity, pods, of int64) resource.Quant
 
 // HeldBy returns what Kueue charges for the Workloads, and how many jobs hold it.
 // Kueue charges variants, which reserve quota before their parent shows any, and so not that parent too.
-func HeldBy(workloads []*object.Workload) (held Quotas, jobs int) {
+func HeldBy(workloads []*object.Workload) (held handler.Quotas, jobs int) {
 	holders := sets.New[types.UID]()
 	for _, w := range workloads {
 		if quota := ReservationOf(w); quota != nil && Variant(w) {
@@ -94,36 +88,4 @@ func HeldBy(workloads []*object.Workload) (held Quotas, jobs int) {
 		}
 	}
 	return held, jobs
-}
-
-func (q *Quota) add(name string, amount resource.Quantity) {
-	total := q.Resources[name]
-	total.Add(amount)
-	q.Resources[name] = total
-}
-
-// String gives "2 cpu, 1Gi memory".
-func (q Quota) String() string {
-	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(q.Resources)) {
-		parts = append(parts, new(q.Resources[name]).String()+" "+name)
-	}
-	return strings.Join(parts, ", ")
-}
-
-// Quotas is totals by ClusterQueue, in order of name.
-type Quotas []Quota
-
-// Add counts more in. Nil is nothing.
-func (qs *Quotas) Add(more *Quota) {
-	if more == nil || len(more.Resources) == 0 {
-		return
-	}
-	i, found := slices.BinarySearchFunc(*qs, more.ClusterQueue, func(q Quota, name string) int { return strings.Compare(q.ClusterQueue, name) })
-	if !found {
-		*qs = slices.Insert(*qs, i, Quota{ClusterQueue: more.ClusterQueue, Resources: map[string]resource.Quantity{}})
-	}
-	for name, amount := range more.Resources {
-		(*qs)[i].add(name, amount)
-	}
 }

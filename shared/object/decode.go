@@ -1,12 +1,10 @@
 package object
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"reflect"
 	"strings"
 	"time"
@@ -15,6 +13,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
 )
 
 // JSON are the options for reading objects. Like Kubernetes' own decoder they accept repeated
@@ -27,27 +27,23 @@ const maxDepth = 10_000
 // Decode reads one object of the given kind.
 func Decode(kind schema.GroupKind, data []byte) (Object, error) {
 	obj := blank(kind)
-	if job, isJob := obj.(*Job); isJob {
-		return settle(obj, kind, job.decode(data))
-	}
-	return settle(obj, kind, json.Unmarshal(data, decodable(obj, kind), JSON))
+	return settle(obj, kind, unmarshal(obj, kind, data))
+}
+
+func unmarshal(obj Object, kind schema.GroupKind, data []byte) error {
+	err := json.Unmarshal(data, decodable(obj, kind), JSON)
+	keepWhole(obj, kind, data)
+	return err
 }
 
 // DecodeItem reads the next item of a list. One whose fields make no sense is
 // returned as far as it could be read, with Malformed set, so that it costs no other item.
 func DecodeItem(kind schema.GroupKind, in *jsontext.Decoder) (Object, error) {
 	obj, depth := blank(kind), in.StackDepth()
-	var err error
-	if job, isJob := obj.(*Job); isJob {
-		var data jsontext.Value
-		if data, err = in.ReadValue(); err == nil {
-			err = job.decode(data)
-		}
-	} else {
-		err = json.UnmarshalDecode(in, decodable(obj, kind))
-	}
+	err := unmarshalNext(obj, kind, in)
 	if _, wellFormed := errors.AsType[*json.SemanticError](err); wellFormed && obj.Header().Name != "" {
-		obj.Header().Malformed = Unquoted(err)
+		head := obj.Header()
+		head.Malformed = Malformed(Ref{kind, head.Namespace, head.Name}, Unquoted(err))
 		for err = nil; err == nil && in.StackDepth() > depth; {
 			_, err = in.ReadToken()
 		}
@@ -55,12 +51,21 @@ func DecodeItem(kind schema.GroupKind, in *jsontext.Decoder) (Object, error) {
 	return settle(obj, kind, err)
 }
 
-func (j *Job) decode(data []byte) error {
-	err := json.Unmarshal(data, j, JSON)
-	if j.Spec.ManagedBy == JobRunner {
-		j.Whole = bytes.Clone(data)
+// unmarshalNext makes one pass over the text, unless that may have to be kept.
+func unmarshalNext(obj Object, kind schema.GroupKind, in *jsontext.Decoder) error {
+	if !MayKeepWhole(kind) {
+		return json.UnmarshalDecode(in, decodable(obj, kind))
 	}
-	return err
+	data, err := in.ReadValue()
+	if err != nil {
+		return err
+	}
+	return unmarshal(obj, kind, data)
+}
+
+// Malformed is the error about an object whose fields make no sense. It concerns that object alone.
+func Malformed(ref Ref, err error) error {
+	return fault.New(fault.Invalid, "cannot read %s: %v", ref, err)
 }
 
 func blank(kind schema.GroupKind) Object {
@@ -94,7 +99,7 @@ func settle(obj Object, kind schema.GroupKind, err error) (Object, error) {
 	if head.GroupKind() != kind {
 		return nil, fmt.Errorf("found a %.80q where a %.80q was announced", head.GroupKind(), kind)
 	}
-	head.Annotations = knownAnnotations(head.Annotations)
+	head.Annotations = pruneAnnotations(head.Annotations)
 	return obj, nil
 }
 
@@ -120,18 +125,4 @@ func Unquoted(err error) error {
 		return fmt.Errorf("field %.200q has a value of the wrong type or form", wrong.JSONPointer)
 	}
 	return err
-}
-
-// knownAnnotations drops the annotations that epilog has no use for. One of
-// them, kubectl's last applied configuration, is a copy of the whole object.
-func knownAnnotations(all map[string]string) map[string]string {
-	maps.DeleteFunc(all, func(key, _ string) bool { return !KnownAnnotation(key) })
-	return all
-}
-
-// KnownAnnotation reports whether epilog may read the annotation.
-func KnownAnnotation(key string) bool {
-	return strings.HasPrefix(key, "kueue.x-k8s.io/") ||
-		strings.HasPrefix(key, "batch.kubernetes.io/") ||
-		strings.HasPrefix(key, "epilog.dev/")
 }

@@ -1,10 +1,12 @@
 package object_test
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -36,6 +38,16 @@ func TestDecode(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, pod, obj.(*object.Pod).Ref())
 		})
+	}
+}
+
+func TestDecodeItemReadsAStream(t *testing.T) {
+	a, b := fixture.Workload("a"), fixture.Workload("b").Finished("Failed")
+	in := jsontext.NewDecoder(bytes.NewReader(append(fixture.JSON(a), fixture.JSON(b)...)))
+	for _, want := range fixture.Objects(a, b) {
+		got, err := object.DecodeItem(object.WorkloadKind, in)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
 	}
 }
 

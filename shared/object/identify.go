@@ -63,7 +63,7 @@ func metaOf(whole *metav1.ObjectMeta) Meta {
 		Generation:      whole.Generation,
 		Created:         whole.CreationTimestamp.UTC(),
 		Labels:          whole.Labels,
-		Annotations:     knownAnnotations(whole.Annotations),
+		Annotations:     pruneAnnotations(whole.Annotations),
 		Owners:          whole.OwnerReferences,
 		Finalizers:      whole.Finalizers,
 	}

@@ -17,12 +17,7 @@ type Job struct {
 			Failed    []types.UID `json:"failed"`
 		} `json:"uncountedTerminatedPods"`
 	} `json:"status"`
-	// Whole is the Job as JSON, secrets and all. It is kept only if epilog runs the Job.
-	Whole []byte `json:"-"`
 }
-
-// JobRunner is the spec.managedBy of the Jobs that epilog runs.
-const JobRunner = "epilog.dev/jobrunner"
 
 // Copy implements Object.
 func (j *Job) Copy() Object { return new(*j) }

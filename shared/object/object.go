@@ -1,8 +1,7 @@
 // Package object holds the few fields of Kubernetes objects that epilog reads.
 //
-// Nothing here holds a pod's environment or command, but for the Jobs that epilog
-// itself runs, so no log line or finding can leak one. Objects are shared between goroutines and must
-// not be changed once decoded.
+// Nothing here holds a pod's environment or command, unless a handler asks for the whole object,
+// so no log line or finding can leak one. Objects are shared between goroutines and must not be changed once decoded.
 package object
 
 import (
@@ -12,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -30,6 +30,8 @@ type Head struct {
 	Meta       `json:"metadata"`
 	// Malformed is why a listed object could be read only in part. No handler is shown such an object.
 	Malformed error `json:"-"`
+	// Whole is the object as JSON, secrets and all. It is nil unless a handler has asked for it with [KeepWhole].
+	Whole []byte `json:"-"`
 }
 
 // Meta is an object's metadata, without managedFields.
@@ -101,6 +103,15 @@ func (m *Meta) AnnotationOrLabel(key string) string {
 		return value
 	}
 	return m.Labels[key]
+}
+
+// Matches reports whether the object's labels match a selector. One that cannot be parsed matches nothing.
+func (m *Meta) Matches(selector string) bool {
+	if selector == "" {
+		return true
+	}
+	parsed, err := labels.Parse(selector)
+	return err == nil && parsed.Matches(labels.Set(m.Labels))
 }
 
 // OlderThan reports whether m is provably an earlier state than other.

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,6 +63,11 @@ func (p *Pod) Terminal() bool { return p.Failed() || p.Status.Phase == corev1.Po
 
 // Bound reports whether the pod was given a node. A deleting pod cannot get one.
 func (p *Pod) Bound() bool { return p.Spec.NodeName != "" }
+
+// GatesExcept returns every scheduling gate but the named one, in order.
+func (p *Pod) GatesExcept(name string) []corev1.PodSchedulingGate {
+	return slices.DeleteFunc(slices.Clone(p.Spec.Gates), func(gate corev1.PodSchedulingGate) bool { return gate.Name == name })
+}
 
 // FromPod reduces a whole pod. It takes over the pod's maps and slices, and prunes its annotations.
 func FromPod(whole *corev1.Pod) *Pod {

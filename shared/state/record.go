@@ -1,6 +1,7 @@
-// Package state keeps the little that must outlive a process, in one ConfigMap for each handler.
+// Package state keeps the little that must outlive a process in ConfigMaps: a record for each handler, the pause and the budget.
 //
-// None of it is trusted with safety. Losing it costs extra work, never a wrong write.
+// No record is trusted with safety, so losing one costs extra work and never a wrong write.
+// The pause and the budget are brakes, and a brake that cannot be read is on.
 package state
 
 import (
@@ -34,8 +35,8 @@ type Record struct {
 
 // Sweep is an unfinished sweep.
 type Sweep struct {
-	Began time.Time `json:"began"`
-	Place Place     `json:"place,omitzero"`
+	Began  time.Time `json:"began"`
+	Cursor Cursor    `json:"place,omitzero"`
 	// Holder is the process that works on it, until HeldUntil unless it says so again.
 	Holder    string    `json:"holder,omitempty"`
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
@@ -43,7 +44,7 @@ type Sweep struct {
 	Event string `json:"event,omitempty"`
 	// Repeat says that slow work was passed over, so another sweep follows this one at once.
 	Repeat bool `json:"repeat,omitzero"`
-	// SoFar is what its finished legs found.
+	// SoFar is what its earlier requests found.
 	SoFar Summary `json:"soFar,omitzero"`
 	// Partial says that some listing failed, so the sweep will not count as complete.
 	Partial bool `json:"partial,omitzero"`
@@ -52,8 +53,8 @@ type Sweep struct {
 // Unfinished reports whether there is a sweep to go on with.
 func (s Sweep) Unfinished() bool { return !s.Began.IsZero() }
 
-// Place is how far a sweep has got. The zero Place is the start.
-type Place struct {
+// Cursor is how far a sweep has got. The zero Cursor is the start.
+type Cursor struct {
 	// Kind is qualified by its API group, as in "Job.batch", unless it is a pod, Job or Workload.
 	Kind      string `json:"kind,omitempty"`
 	Namespace string `json:"namespace,omitempty"`

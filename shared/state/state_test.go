@@ -43,16 +43,16 @@ func TestRetryAfter(t *testing.T) {
 	assert.Nil(t, state.Backoff{Until: fixture.Now.AddDate(1, 0, 0)}.Holds(fixture.Now), "a wrong clock must not stop a handler for a year")
 }
 
-func keeper(configMaps *fake.ConfigMaps, apply bool) *state.Keeper {
+func keeper(configMaps *fake.ConfigMaps, apply bool) *state.Store {
 	config, _ := fake.New().Config(apply)
-	return configMaps.Keeper(config.Writer)
+	return configMaps.Store(config)
 }
 
 func fail(r *state.Record) { r.Backoff.Failures++ }
 
 func put(t *testing.T, configMaps *fake.ConfigMaps, key, text string) {
 	t.Helper()
-	require.NoError(t, configMaps.Shelf().Update(t.Context(), "epilog-h", true, func(stored *corev1.ConfigMap) (bool, error) {
+	require.NoError(t, configMaps.Namespace().Update(t.Context(), "epilog-h", true, func(stored *corev1.ConfigMap) (bool, error) {
 		stored.Data[key] = text
 		return true, nil
 	}))
@@ -60,7 +60,7 @@ func put(t *testing.T, configMaps *fake.ConfigMaps, key, text string) {
 
 func stored(t *testing.T, configMaps *fake.ConfigMaps) map[string]string {
 	t.Helper()
-	configMap, err := configMaps.Shelf().Read(t.Context(), "epilog-h")
+	configMap, err := configMaps.Namespace().Read(t.Context(), "epilog-h")
 	require.NoError(t, err)
 	return configMap.Data
 }
@@ -134,7 +134,7 @@ func TestInstallationsKeepApart(t *testing.T) {
 	put(t, configMaps, "apply.abandoned", `{"format":1,"updated":"2026-01-01T00:00:00Z"}`)
 	limited := keeper(configMaps, true)
 	limited.Scope = object.Scope{Namespaces: []string{"a"}}
-	for _, k := range []*state.Keeper{keeper(configMaps, true), keeper(configMaps, false), limited} {
+	for _, k := range []*state.Store{keeper(configMaps, true), keeper(configMaps, false), limited} {
 		assert.Equal(t, 1, k.Update(t.Context(), "h", fail).Backoff.Failures)
 	}
 	assert.Len(t, stored(t, configMaps), 3)

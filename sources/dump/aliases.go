@@ -8,7 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/epilog-k8s/epilog/shared/input"
+	"github.com/epilog-k8s/epilog/sources/internal/input"
 )
 
 var errAliases = errors.New("with its aliases expanded")

@@ -11,8 +11,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v2"
 
-	"github.com/epilog-k8s/epilog/shared/input"
 	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/sources/internal/input"
 )
 
 // chunk is some lines that are YAML by themselves: one item of a list, or the rest of a document.

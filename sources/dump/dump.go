@@ -11,8 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/epilog-k8s/epilog/shared/input"
 	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/sources/internal/input"
 )
 
 // maxEntries ends a stream that repeats itself, which would never run out of memory.

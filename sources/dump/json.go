@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/epilog-k8s/epilog/shared/input"
 	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/sources/internal/input"
 )
 
 // json reads any number of objects, lists, and arrays of either.

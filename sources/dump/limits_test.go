@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/epilog-k8s/epilog/shared/input"
+	"github.com/epilog-k8s/epilog/sources/internal/input"
 )
 
 func TestValuesIn(t *testing.T) {

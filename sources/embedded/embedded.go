@@ -10,8 +10,7 @@ import (
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/cluster"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
-	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/fault"
 )
 
@@ -22,15 +21,14 @@ type Cluster interface {
 	Watch(ctx context.Context, feed *cluster.Feed, notify func(cluster.Notification)) error
 }
 
-// Source feeds a dispatcher from a cluster.
+// Source feeds an engine from a cluster.
 type Source struct {
 	Cluster    Cluster
-	Dispatcher *dispatch.Dispatcher
+	Engine     *engine.Engine
 	SweepEvery time.Duration
 	Log        *slog.Logger
 
 	feeds []*cluster.Feed
-	queue *dispatch.Queue
 	// missed asks for a sweep out of turn, because events were lost.
 	missed chan struct{}
 }
@@ -38,8 +36,8 @@ type Source struct {
 // Open takes the watches' positions before the first sweep, so that no change falls
 // between the two. It fails if it may not read what the handlers need.
 func (s *Source) Open(ctx context.Context) error {
-	for _, watch := range s.Dispatcher.Watches() {
-		for _, namespace := range s.Dispatcher.Writer.Scope.Parts() {
+	for _, watch := range s.Engine.Watches() {
+		for _, namespace := range s.Engine.Scope.Parts() {
 			feed := &cluster.Feed{Kind: watch.Kind, Namespace: namespace, Selector: watch.Selector}
 			if err := s.Cluster.SkipToNow(ctx, feed); fault.Is(err, fault.Forbidden) {
 				return fmt.Errorf("watch %ss: %w", watch.Kind.Kind, err)
@@ -53,22 +51,12 @@ func (s *Source) Open(ctx context.Context) error {
 // Run works until ctx ends, whatever becomes of the cluster. Call Open first.
 func (s *Source) Run(ctx context.Context) {
 	s.missed = make(chan struct{}, 1)
-	s.queue = s.Dispatcher.NewQueue(s.Log)
 
 	var running sync.WaitGroup
 	for _, feed := range s.feeds {
 		running.Go(func() { s.follow(ctx, feed) })
 	}
-	running.Go(func() { s.queue.Run(ctx) })
+	running.Go(func() { s.Engine.Run(ctx, s.Log) })
 	s.ping(ctx)
 	running.Wait()
-}
-
-// send queues what an event calls for. It never blocks, so a slow decision cannot stall a watch.
-func (s *Source) send(e *event.Event) {
-	tasks, err := s.Dispatcher.Route(e)
-	if err != nil {
-		s.Log.Error("unusable event", "subject", e.Subject(), "error", err.Error())
-	}
-	s.queue.Add(tasks...)
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
 	"github.com/epilog-k8s/epilog/shared/cluster"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/policy"
@@ -33,7 +33,7 @@ type watched struct {
 	changes  chan fixture.Builder
 	breaks   chan error
 	refusing atomic.Bool
-	state    *state.Keeper
+	state    *state.Store
 }
 
 func (*watched) Host() string { return "https://cluster.invalid" }
@@ -68,7 +68,7 @@ func (w *watched) announce(b fixture.Builder) {
 // leaveSweep stores a sweep that another process has taken past every Workload, and holds for that long.
 func (w *watched) leaveSweep(heldFor time.Duration) {
 	w.state.Update(context.Background(), workloadgc.Name, func(r *state.Record) {
-		r.Sweep = state.Sweep{Began: fixture.Now, Place: state.Place{Kind: "Workload", After: "z/z"}, Holder: "other", HeldUntil: fixture.Now.Add(heldFor)}
+		r.Sweep = state.Sweep{Began: fixture.Now, Cursor: state.Cursor{Kind: "Workload", After: "z/z"}, Holder: "other", HeldUntil: fixture.Now.Add(heldFor)}
 	})
 }
 
@@ -127,10 +127,10 @@ func TestWhenAWorkloadIsCollected(t *testing.T) {
 					return nil
 				}
 				config, findings := w.Config(true, workloadgc.New(policy.Policy{Retention: new(time.Hour)}))
-				config.Writer.Now = func() time.Time { return fixture.Now.Add(time.Since(began)) }
-				config.State, config.SweepDeadline, config.Horizon = new(fake.ConfigMaps).Keeper(config.Writer), time.Minute, sweepEvery
+				config.Now = func() time.Time { return fixture.Now.Add(time.Since(began)) }
+				config.State, config.SweepDeadline, config.TimerHorizon = new(fake.ConfigMaps).Store(config), time.Minute, sweepEvery
 				w.state = config.State
-				source := embedded.Source{Cluster: w, Dispatcher: dispatch.New(config), SweepEvery: sweepEvery, Log: slog.New(slog.DiscardHandler)}
+				source := embedded.Source{Cluster: w, Engine: engine.New(config), SweepEvery: sweepEvery, Log: slog.New(slog.DiscardHandler)}
 				require.NoError(t, source.Open(t.Context()))
 
 				ctx, stop := context.WithCancel(t.Context())

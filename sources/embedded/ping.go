@@ -18,12 +18,11 @@ func (s *Source) ping(ctx context.Context) {
 		eventType := event.ContinueType
 		if now := time.Now(); !now.Before(due) {
 			eventType, due = event.PingType, now.Add(s.SweepEvery)
-			owed = owed && s.Dispatcher.MidSweep(ctx)
+			owed = owed && s.Engine.MidSweep(ctx)
 		}
 		e := event.New(eventType, pingSource, time.Now())
-		outcome, _ := s.Dispatcher.Dispatch(ctx, &e) // a ping is always usable
+		outcome, _ := s.Engine.Handle(ctx, &e) // a ping is always usable
 		outcome.Log(s.Log, e.ID())
-		s.queue.Add(outcome.Later...)
 
 		// Other handlers keep their schedule while one backs off for longer.
 		if outcome.Retry != nil {
@@ -40,7 +39,7 @@ func (s *Source) ping(ctx context.Context) {
 		case outcome.Reply != nil:
 			next = 0 // no Broker is in between, so no hop is counted
 		case !outcome.Busy.IsZero():
-			next = min(next, max(outcome.Busy.Sub(s.Dispatcher.Writer.Now()), time.Second)) // its holder may have died
+			next = min(next, max(outcome.Busy.Sub(s.Engine.Now()), time.Second)) // its holder may have died
 		case owed && outcome.Retry == nil:
 			owed, due, next = false, time.Time{}, 0
 		}

@@ -17,7 +17,7 @@ import (
 // reconnect paces the attempts to watch again. It never gives up.
 var reconnect = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.25, Cap: 5 * time.Second, Steps: math.MaxInt}
 
-var sightings = map[watch.EventType]handler.Sighting{
+var eventTypes = map[watch.EventType]handler.EventType{
 	watch.Added: handler.Added, watch.Modified: handler.Updated, watch.Deleted: handler.Deleted,
 }
 
@@ -62,6 +62,9 @@ func (s *Source) watch(ctx context.Context, feed *cluster.Feed) error {
 		}
 	}
 	return s.Cluster.Watch(ctx, feed, func(n cluster.Notification) {
-		s.send(new(event.ForObject(s.Cluster.Host(), sightings[n.Type], n.APIVersion, n.Ref, n.Object, time.Now())))
+		e := event.ForObject(s.Cluster.Host(), eventTypes[n.Type], n.APIVersion, n.Ref, n.Object, time.Now())
+		if err := s.Engine.Enqueue(ctx, &e); err != nil {
+			s.Log.Error("unusable event", "subject", e.Subject(), "error", err.Error())
+		}
 	})
 }

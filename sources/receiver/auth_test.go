@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/event"
 )
 
@@ -46,9 +46,9 @@ func TestSenders(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var reviewed reviews
 				delivered := false
-				r := receiverFor(func(context.Context, *event.Event) (dispatch.Outcome, error) {
+				r := receiverFor(func(context.Context, *event.Event) (engine.Outcome, error) {
 					delivered = true
-					return dispatch.Outcome{}, nil
+					return engine.Outcome{}, nil
 				})
 				r.Senders = NewSenders(&reviewed, "epilog", []string{"trigger"})
 

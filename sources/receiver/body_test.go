@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/event"
-	"github.com/epilog-k8s/epilog/shared/input"
+	"github.com/epilog-k8s/epilog/sources/internal/input"
 )
 
 func TestOnlyLargeBodiesTakeRoom(t *testing.T) {
@@ -56,12 +56,12 @@ func TestLargeBodiesShareTheRoom(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var working, refused atomic.Int64
 				done := make(chan struct{})
-				r := receiverFor(func(_ context.Context, e *event.Event) (dispatch.Outcome, error) {
+				r := receiverFor(func(_ context.Context, e *event.Event) (engine.Outcome, error) {
 					if len(e.Data()) > smallBody {
 						working.Add(1)
 						<-done
 					}
-					return dispatch.Outcome{}, nil
+					return engine.Outcome{}, nil
 				})
 				for range tc.sent {
 					go func() {

@@ -17,7 +17,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/binding"
 	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
 
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/fault"
 )
@@ -34,12 +34,12 @@ var errBusy = fmt.Errorf("the requests in flight are at the limit of %d", maxInF
 
 // Sink handles the events that arrive. An error means that the event is unusable.
 type Sink interface {
-	Dispatch(ctx context.Context, e *event.Event) (dispatch.Outcome, error)
+	Handle(ctx context.Context, e *event.Event) (engine.Outcome, error)
 }
 
 // BatchSink is a Sink that takes all of a request's events in one call.
 type BatchSink interface {
-	DispatchAll(ctx context.Context, events []event.Event) dispatch.Outcome
+	HandleAll(ctx context.Context, events []event.Event) engine.Outcome
 }
 
 // Receiver is an http.Handler for binary, structured and batched CloudEvents.
@@ -108,12 +108,12 @@ func (r *Receiver) receive(w http.ResponseWriter, request *http.Request) (reply 
 	defer reserved.release()
 	events, refused := readEvents(w, request, &reserved)
 	if batcher, ok := r.sink.(BatchSink); ok && len(events) > 0 {
-		outcome := batcher.DispatchAll(request.Context(), events)
+		outcome := batcher.HandleAll(request.Context(), events)
 		outcome.Log(r.log, events[0].ID())
 		return nil, refusalFor(outcome, nil)
 	}
 	for i := range events {
-		outcome, err := r.sink.Dispatch(request.Context(), &events[i])
+		outcome, err := r.sink.Handle(request.Context(), &events[i])
 		outcome.Log(r.log, events[i].ID())
 		reply = cmp.Or(outcome.Reply, reply)
 		// If one event is unusable and another needs a retry, the answer asks for the retry.
@@ -124,7 +124,7 @@ func (r *Receiver) receive(w http.ResponseWriter, request *http.Request) (reply 
 	return reply, refused
 }
 
-func refusalFor(outcome dispatch.Outcome, unusable error) *refusal {
+func refusalFor(outcome engine.Outcome, unusable error) *refusal {
 	switch {
 	case unusable != nil:
 		return &refusal{status: http.StatusBadRequest, cause: unusable}

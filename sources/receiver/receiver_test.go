@@ -15,7 +15,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/test/fixture"
@@ -26,29 +26,29 @@ const (
 	batched    = "application/cloudevents-batch+json"
 )
 
-type sinkFunc func(context.Context, *event.Event) (dispatch.Outcome, error)
+type sinkFunc func(context.Context, *event.Event) (engine.Outcome, error)
 
-func (f sinkFunc) Dispatch(ctx context.Context, e *event.Event) (dispatch.Outcome, error) {
+func (f sinkFunc) Handle(ctx context.Context, e *event.Event) (engine.Outcome, error) {
 	return f(ctx, e)
 }
 
 func receiverFor(sink sinkFunc) *Receiver { return New(sink, slog.New(slog.DiscardHandler)) }
 
 // byID ends each event the way that its id says.
-func byID(_ context.Context, e *event.Event) (dispatch.Outcome, error) {
+func byID(_ context.Context, e *event.Event) (engine.Outcome, error) {
 	switch e.ID() {
 	case "refused":
-		return dispatch.Outcome{Failed: true}, nil
+		return engine.Outcome{Failed: true}, nil
 	case "throttled":
-		return dispatch.Outcome{Retry: &fault.Error{Cause: fault.Throttled, Message: "slow down", RetryAfter: 2500 * time.Millisecond}}, nil
+		return engine.Outcome{Retry: &fault.Error{Cause: fault.Throttled, Message: "slow down", RetryAfter: 2500 * time.Millisecond}}, nil
 	case "down":
-		return dispatch.Outcome{Retry: fault.New(fault.ServerError, "x%s", strings.Repeat("é", 1000))}, nil
+		return engine.Outcome{Retry: fault.New(fault.ServerError, "x%s", strings.Repeat("é", 1000))}, nil
 	case "unusable":
-		return dispatch.Outcome{}, errors.New("names no object")
+		return engine.Outcome{}, errors.New("names no object")
 	case "panic":
 		panic(fixture.Secret)
 	default:
-		return dispatch.Outcome{}, nil
+		return engine.Outcome{}, nil
 	}
 }
 
@@ -132,7 +132,7 @@ func TestAnswers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			delivered := 0
-			got := answer(t, receiverFor(func(ctx context.Context, e *event.Event) (dispatch.Outcome, error) {
+			got := answer(t, receiverFor(func(ctx context.Context, e *event.Event) (engine.Outcome, error) {
 				delivered++
 				return byID(ctx, e)
 			}), tc.request)
@@ -148,7 +148,7 @@ func TestAnswers(t *testing.T) {
 func TestTooManyInFlight(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		done := make(chan struct{})
-		r := receiverFor(func(ctx context.Context, e *event.Event) (dispatch.Outcome, error) {
+		r := receiverFor(func(ctx context.Context, e *event.Event) (engine.Outcome, error) {
 			<-done
 			return byID(ctx, e)
 		})
@@ -167,13 +167,13 @@ func FuzzReceiver(f *testing.F) {
 	f.Add(structured, "", eventWithID("down"))
 	f.Add(batched, "", batchOf("1", "unusable"))
 	f.Add("application/json", "dev.knative.apiserver.resource.add", string(fixture.JSON(fixture.Pod("p"))))
-	r := receiverFor(func(ctx context.Context, e *event.Event) (dispatch.Outcome, error) {
+	r := receiverFor(func(ctx context.Context, e *event.Event) (engine.Outcome, error) {
 		hint, _, err := event.ParseHint(e)
 		if err == nil {
 			_, err = hint.Payload()
 		}
 		if err != nil {
-			return dispatch.Outcome{}, err
+			return engine.Outcome{}, err
 		}
 		return byID(ctx, e)
 	})

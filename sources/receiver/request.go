@@ -11,8 +11,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/epilog-k8s/epilog/shared/event"
-	"github.com/epilog-k8s/epilog/shared/input"
 	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/sources/internal/input"
 )
 
 // maxBatch is the limit on the events in a batch. Even the smallest events of an ApiServerSource reach maxBody first.

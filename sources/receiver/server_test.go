@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/fault"
 )
@@ -43,12 +43,12 @@ func serve(t *testing.T, work time.Duration) (listener pipes, stop func() error)
 	listener = pipes{make(chan net.Conn), make(chan struct{})}
 	result := make(chan error, 1)
 	go func() {
-		result <- Serve(ctx, listener, receiverFor(func(ctx context.Context, _ *event.Event) (dispatch.Outcome, error) {
+		result <- Serve(ctx, listener, receiverFor(func(ctx context.Context, _ *event.Event) (engine.Outcome, error) {
 			select {
 			case <-time.After(work):
-				return dispatch.Outcome{}, nil
+				return engine.Outcome{}, nil
 			case <-ctx.Done():
-				return dispatch.Outcome{Retry: fault.New(fault.Interrupted, "stopped")}, nil
+				return engine.Outcome{Retry: fault.New(fault.Interrupted, "stopped")}, nil
 			}
 		}), nil)
 	}()

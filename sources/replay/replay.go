@@ -5,11 +5,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 )
 
 const (
@@ -26,33 +25,32 @@ type Replay struct {
 	// References counts the events that named an object without carrying it, and Objects those that carried one.
 	References, Objects int
 
-	dispatcher *dispatch.Dispatcher
+	engine     *engine.Engine
 	world      *world
 	sweepEvery time.Duration
 	nextSweep  time.Time
 	changed    bool
 	allowance  int
-	timers     timers
 	// closing is set for the last sweep, which also says what is left alone.
 	closing bool
 }
 
 // New returns a replay that reports each change once, as planned. It takes the handlers, scope and Report from config.
-func New(config dispatch.Config, sweepEvery time.Duration) *Replay {
-	r := &Replay{world: newWorld(), sweepEvery: sweepEvery, allowance: firstAllowance, timers: timers{due: map[object.Ref][]dispatch.Due{}}}
+func New(config engine.Config, sweepEvery time.Duration) *Replay {
+	r := &Replay{world: newWorld(), sweepEvery: sweepEvery, allowance: firstAllowance}
 	report := config.Report
-	config.Source, config.Writer.Store, config.Writer.Now = r.world, r.world, func() time.Time { return r.world.now }
-	config.Serial, config.Wake = true, r.timers.set
-	config.Report = func(finding plan.Finding) {
-		if finding.State == plan.Applied {
-			finding.State = plan.Planned
+	config.Source, config.Applier, config.Now = r.world, r.world, func() time.Time { return r.world.now }
+	config.Serial, config.TimerHorizon = true, engine.Forever
+	config.Report = func(finding handler.Finding) {
+		if finding.State == handler.Applied {
+			finding.State = handler.Planned
 			r.changed = true
 		}
-		if finding.State == plan.Planned || r.closing {
+		if finding.State == handler.Planned || r.closing {
 			report(finding)
 		}
 	}
-	r.dispatcher = dispatch.New(config)
+	r.engine = engine.New(config)
 	return r
 }
 
@@ -70,7 +68,7 @@ func (r *Replay) Feed(ctx context.Context, e *event.Event) error {
 		return err
 	}
 	var obj object.Object
-	if aboutObject && (hint.Ref.Namespace == "" || r.dispatcher.Writer.Scope.Contains(hint.Ref.Namespace)) {
+	if aboutObject && (hint.Ref.Namespace == "" || r.engine.Scope.Contains(hint.Ref.Namespace)) {
 		obj, err = hint.Payload()
 		if err != nil {
 			return err
@@ -84,9 +82,8 @@ func (r *Replay) Feed(ctx context.Context, e *event.Event) error {
 		at = object.LastTransition(obj) // the event was sent no earlier
 	}
 	r.Advance(ctx, at)
-	ctx = dispatch.WithEvent(ctx, e.ID())
 	if e.Type() == event.PingType {
-		r.sweep(ctx)
+		r.sweep(ctx, e.ID())
 	}
 	if obj == nil {
 		return nil
@@ -97,12 +94,8 @@ func (r *Replay) Feed(ctx context.Context, e *event.Event) error {
 		return nil
 	}
 	r.allowance++
-	if r.changed = true; hint.How == handler.Deleted {
-		delete(r.timers.due, hint.Ref)
-	}
-	for _, task := range r.dispatcher.Notice(hint.How, obj) {
-		r.dispatcher.Do(ctx, task)
-	}
+	r.changed = true
+	r.engine.HandleObject(ctx, e.ID(), hint.How, obj)
 	return nil
 }
 
@@ -116,9 +109,13 @@ func (r *Replay) Advance(ctx context.Context, to time.Time) {
 	}
 	for ; !r.nextSweep.After(to) && ctx.Err() == nil; r.nextSweep = r.nextSweep.Add(r.sweepEvery) {
 		r.world.now = r.nextSweep
-		if r.sweep(dispatch.WithEvent(ctx, SweepEvent)); !r.worthListing() {
+		wake := r.sweep(ctx, SweepEvent)
+		if wake.IsZero() || wake.After(to) {
+			wake = to
+		}
+		if !r.worthListing() {
 			// Nothing happens until the next timer or event, however far off that is.
-			idle := r.timers.earliestOr(to).Sub(r.nextSweep) - 1
+			idle := wake.Sub(r.nextSweep) - 1
 			r.nextSweep = r.nextSweep.Add(max(idle, 0).Truncate(r.sweepEvery))
 		}
 	}
@@ -128,18 +125,23 @@ func (r *Replay) Advance(ctx context.Context, to time.Time) {
 // Close runs a last sweep at the clock's time, and returns that time. It is zero if no event had one.
 func (r *Replay) Close(ctx context.Context) time.Time {
 	r.closing = true
-	r.dispatcher.Sweep(dispatch.WithEvent(ctx, SweepEvent))
+	r.ping(ctx, SweepEvent)
 	return r.world.now
 }
 
 func (r *Replay) worthListing() bool { return r.changed && r.allowance >= r.world.history.alive() }
 
-func (r *Replay) sweep(ctx context.Context) {
+// sweep lists the objects if any has changed, runs the timers that are due, and returns the time of the next.
+func (r *Replay) sweep(ctx context.Context, eventID string) time.Time {
 	if r.worthListing() {
 		r.changed, r.allowance = false, r.allowance-r.world.history.alive()
-		r.dispatcher.Sweep(ctx)
+		r.ping(ctx, eventID)
 	}
-	for _, due := range r.timers.take(r.world.now) {
-		r.dispatcher.Do(ctx, due)
-	}
+	return r.engine.RunDue(ctx, eventID)
+}
+
+func (r *Replay) ping(ctx context.Context, eventID string) {
+	e := event.New(event.PingType, "epilog.dev/replay", r.world.now)
+	e.SetID(eventID)
+	_, _ = r.engine.Handle(ctx, &e) // a ping is always usable, and the findings say how it went
 }

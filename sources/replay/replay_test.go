@@ -56,7 +56,7 @@ func TestTheRecordingPlansWhatKueueDidNext(t *testing.T) {
 	})
 }
 
-func sent(minute int, how handler.Sighting, b fixture.Builder) event.Event {
+func sent(minute int, how handler.EventType, b fixture.Builder) event.Event {
 	head := fixture.Object(b).Header()
 	return event.ForObject("test", how, head.APIVersion, head.Ref(), fixture.JSON(b), fixture.Now.Add(time.Duration(minute)*time.Minute))
 }

@@ -8,7 +8,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/epilog-k8s/epilog/shared/input"
+	"github.com/epilog-k8s/epilog/sources/internal/input"
 )
 
 var (

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/event"
-	"github.com/epilog-k8s/epilog/shared/input"
+	"github.com/epilog-k8s/epilog/sources/internal/input"
 )
 
 // Format is how each record holds its event.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/epilog-k8s/epilog/shared/store"
+	"github.com/epilog-k8s/epilog/shared/archive"
 )
 
 // readAhead is how many of a store's files are fetched at once. Most files are small, so the time goes into waiting for the bucket.
@@ -29,7 +29,7 @@ var errNotAFile = errors.New("it is a link to a folder, a pipe or a device; to r
 type Reader struct {
 	Format Format
 	// Window selects events by their time. An event without a time is always read.
-	Window store.Window
+	Window archive.Window
 	Stdin  io.Reader
 }
 
@@ -55,13 +55,13 @@ func (r Reader) open(ctx context.Context, source string) cursor {
 	if source == "-" {
 		return r.Format.read("standard input", &interruptible{ctx: ctx, in: r.Stdin})
 	}
-	name := store.Name(source)
-	if local, isLocal := store.Folder(source); isLocal {
+	name := archive.Name(source)
+	if local, isLocal := archive.Folder(source); isLocal {
 		if info, err := os.Stat(local); err != nil || !info.IsDir() {
 			return r.file(ctx, name, func() (io.ReadCloser, error) { return os.Open(local) })
 		}
 	}
-	files, err := store.Browse(ctx, source)
+	files, err := archive.Browse(ctx, source)
 	if err != nil {
 		return failure(name, err)
 	}
@@ -97,11 +97,11 @@ func (r Reader) folder(ctx context.Context, root string, files fs.FS) cursor {
 			refuse(name, err)
 			return ctx.Err()
 		}
-		kind := store.TypeOf(files, name, entry)
-		switch ofStore, formatErr := store.FormatAt(files, name); {
+		kind := archive.TypeOf(files, name, entry)
+		switch ofStore, formatErr := archive.FormatAt(files, name); {
 		case name == ".":
 			return nil
-		case store.Scratch(entry.Name()), path.Ext(name) == ".md" && !kind.IsDir():
+		case archive.Scratch(entry.Name()), path.Ext(name) == ".md" && !kind.IsDir():
 		case formatErr != nil:
 			refuse(name, formatErr)
 		case ofStore:
@@ -143,7 +143,7 @@ func (r Reader) store(ctx context.Context, root string, folder fs.FS, dir string
 	ahead := make(chan segment, readAhead)
 	go func() {
 		defer close(ahead)
-		for stored, listErr := range store.Segments(files, r.Window) {
+		for stored, listErr := range archive.Segments(files, r.Window) {
 			fetch := sync.OnceValue(func() cursor {
 				if listErr != nil {
 					return failure(root+"/"+stored.Path, withoutPath(listErr))

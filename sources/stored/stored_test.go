@@ -19,9 +19,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
+	"github.com/epilog-k8s/epilog/shared/archive"
 	"github.com/epilog-k8s/epilog/shared/event"
-	"github.com/epilog-k8s/epilog/shared/input"
-	"github.com/epilog-k8s/epilog/shared/store"
+	"github.com/epilog-k8s/epilog/sources/internal/input"
 	"github.com/epilog-k8s/epilog/sources/stored"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/property"
@@ -125,7 +125,7 @@ func TestSourcesAreMergedByTime(t *testing.T) {
 	for name, content := range map[string]string{"a.json": line(8), "z.jsonl": line(1) + line(5), "half.jsonl.1.tmp": "{", "README.md": "# Events"} {
 		require.NoError(t, os.WriteFile(filepath.Join(folder, name), []byte(content), 0o600))
 	}
-	s, err := store.Open(t.Context(), events, false)
+	s, err := archive.Open(t.Context(), events, false)
 	require.NoError(t, err)
 	for _, file := range [][]int{{6, 2}, {3, 100}, {4}} {
 		var batch []event.Event
@@ -138,7 +138,7 @@ func TestSourcesAreMergedByTime(t *testing.T) {
 	}
 
 	assert.Equal(t, "!0 1 2 3 4 5 6 7 8 100", read(t, stored.Reader{Stdin: strings.NewReader(line(7))}, events, "-", folder, "absent"))
-	window := store.Window{Since: fixture.Now.Add(3 * time.Minute), Until: fixture.Now.Add(5 * time.Minute)}
+	window := archive.Window{Since: fixture.Now.Add(3 * time.Minute), Until: fixture.Now.Add(5 * time.Minute)}
 	assert.Equal(t, "3 4 5", read(t, stored.Reader{Window: window}, "file://"+events, folder))
 }
 

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/epilog-k8s/epilog/shared/input"
+	"github.com/epilog-k8s/epilog/sources/internal/input"
 )
 
 // Reading goes on after a bad record. These limits end it for an endless input that holds only bad ones.

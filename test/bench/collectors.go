@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/metadata"
 	kueueapi "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	"github.com/epilog-k8s/epilog/shared/writer"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 )
 
@@ -116,7 +116,7 @@ func startBareClient(ctx context.Context, _ *lab, s site, _ terms) (func() (floa
 	done := make(chan error, 1)
 	go func() {
 		var writes errgroup.Group
-		writes.SetLimit(writer.MaxConcurrency)
+		writes.SetLimit(engine.MaxConcurrency)
 		for i := range all.Items {
 			writes.Go(func() error { return collect(&all.Items[i]) })
 		}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/epilog-k8s/epilog/shared/report"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 )
 
@@ -34,13 +33,13 @@ func previewEachWay(ctx context.Context, l *lab, s site, n int, workloads string
 	for _, way := range []struct {
 		what string
 		args []string
-		want report.Tally
+		want tally
 	}{
-		{"sweep -A, %s, retained", []string{"-A", retaining}, report.Tally{}},
-		{"sweep -A, %s, expired", []string{"-A", expiring}, report.Tally{Planned: n}},
-		{"sweep -A, %s, all but the last few expired", []string{"-A", "--policy", policy}, report.Tally{Planned: max(n-keptLast, 0), Waiting: min(n, keptLast)}},
-		{"sweep -f, %s, retained", []string{"-f", dump, retaining}, report.Tally{}},
-		{"sweep -f, %s, expired", []string{"-f", dump, expiring}, report.Tally{Planned: n}},
+		{"sweep -A, %s, retained", []string{"-A", retaining}, tally{}},
+		{"sweep -A, %s, expired", []string{"-A", expiring}, tally{planned: n}},
+		{"sweep -A, %s, all but the last few expired", []string{"-A", "--policy", policy}, tally{planned: max(n-keptLast, 0), waiting: min(n, keptLast)}},
+		{"sweep -f, %s, retained", []string{"-f", dump, retaining}, tally{}},
+		{"sweep -f, %s, expired", []string{"-f", dump, expiring}, tally{planned: n}},
 	} {
 		cost, err := l.sweep(ctx, s, way.want, way.args...)
 		if err != nil {

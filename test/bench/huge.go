@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-
-	"github.com/epilog-k8s/epilog/shared/report"
 )
 
 // measureHuge previews the collection of ever more Workloads.
@@ -43,7 +41,7 @@ func previewBesideListing(ctx context.Context, l *lab, s site, n int, what strin
 	}
 	var own cost
 	server, err := s.loadOf(ctx, func() (err error) {
-		own, err = l.sweep(ctx, s, report.Tally{Planned: n}, "-A", expiring)
+		own, err = l.sweep(ctx, s, tally{planned: n}, "-A", expiring)
 		return err
 	})
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/stage"
@@ -43,7 +43,7 @@ func builtIn(flags ...string) func(context.Context, *lab, site) (func(), error) 
 }
 
 var (
-	jobrunner = jobController{"jobrunner", new(object.JobRunner), 0, func(ctx context.Context, l *lab, s site) (func(), error) {
+	jobrunner = jobController{"jobrunner", new(batch.RunnerName), 0, func(ctx context.Context, l *lab, s site) (func(), error) {
 		epilog, err := l.startRun(ctx, s, s.Kubeconfig, "--handlers", "jobrunner")
 		return epilog.stop, err
 	}}

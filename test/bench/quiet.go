@@ -10,7 +10,6 @@ import (
 	kueueapi "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/epilog-k8s/epilog/shared/batch"
-	"github.com/epilog-k8s/epilog/shared/report"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 
@@ -66,7 +65,7 @@ func compareWithListing(ctx context.Context, l *lab, s site, what string) error 
 	}{
 		{"a plain listing", func() error { return listPlainly(ctx, s) }},
 		{"sweep", func() error {
-			_, err := l.sweep(ctx, s, report.Tally{}, "-A", "--apply", retaining, allHandlers)
+			_, err := l.sweep(ctx, s, tally{}, "-A", "--apply", retaining, allHandlers)
 			return err
 		}},
 		{"run", func() error {

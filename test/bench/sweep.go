@@ -1,12 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 	"time"
-
-	"github.com/epilog-k8s/epilog/shared/report"
 )
 
 // cost is what one process took, from its start to its exit.
@@ -15,8 +14,22 @@ type cost struct {
 	peakMiB   float64
 }
 
+// tally is what the last line of a preview counts.
+type tally struct{ planned, waiting int }
+
+func (t tally) String() string {
+	var parts []string
+	if t.planned > 0 {
+		parts = append(parts, fmt.Sprint(t.planned, " planned"))
+	}
+	if t.waiting > 0 {
+		parts = append(parts, fmt.Sprint(t.waiting, " waiting"))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "nothing to do")
+}
+
 // sweep runs `epilog sweep`, which must end with the given tally.
-func (l *lab) sweep(ctx context.Context, s site, want report.Tally, args ...string) (cost, error) {
+func (l *lab) sweep(ctx context.Context, s site, want tally, args ...string) (cost, error) {
 	return l.once(ctx, s, ": "+want.String()+".\n", append([]string{"sweep"}, args...)...)
 }
 

@@ -19,8 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
-	"github.com/epilog-k8s/epilog/shared/brakes"
-	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/state"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
@@ -113,7 +113,7 @@ func (r release) sweep(t *testing.T) {
 		t.Cleanup(func() { _ = process.Wait() }) // The end of the test kills it.
 	}
 	for _, name := range r.of("ConfigMap").names() {
-		if name == brakes.PauseObject || name == brakes.BudgetObject {
+		if name == state.PauseObject || name == state.BudgetObject {
 			continue
 		}
 		eventually(t, func(c *assert.CollectT) {
@@ -137,7 +137,7 @@ func TestOnARealAPIServer(t *testing.T) {
 			s, err := stage.New(t.Context(), cluster.Client, mode+"-jobs")
 			require.NoError(t, err)
 			job := fixture.Job("j")
-			job.Job.Spec.ManagedBy = new(object.JobRunner)
+			job.Job.Spec.ManagedBy = new(batch.RunnerName)
 			require.NoError(t, s.Create(t.Context(), job))
 			install(t, cluster, mode+"-runner", "apply=true,handlers={jobrunner},namespaces={"+s.Namespace+"},mode="+mode).sweep(t)
 			eventually(t, func(c *assert.CollectT) {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 
@@ -54,7 +54,7 @@ func (r *runner) follow(objects ...fixture.Builder) error {
 	}
 	for len(awaited) > 0 && r.lines.Scan() {
 		r.quote(r.lines.Text())
-		if cells := strings.Fields(r.lines.Text()); slices.Contains(cells, string(plan.Applied)) {
+		if cells := strings.Fields(r.lines.Text()); slices.Contains(cells, string(handler.Applied)) {
 			awaited = slices.DeleteFunc(awaited, func(name string) bool { return slices.Contains(cells, name) })
 		}
 	}

@@ -1,21 +1,21 @@
-// Package fake is an in-memory cluster for tests of decisions and dispatch.
-// What depends on a real API server's behaviour is tested on one.
+// Package fake is an in-memory cluster on which handlers are tested, behind the real engine.
+// Its writes follow package memory's model, which test/integration holds to a real API server. What else depends on a real API server's behaviour is tested on one.
 package fake
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
 	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/memory"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
-	"github.com/epilog-k8s/epilog/shared/snapshot"
-	"github.com/epilog-k8s/epilog/shared/view"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 
@@ -28,6 +28,8 @@ const (
 	List   Verb = "list"
 	Patch  Verb = "patch"
 	Delete Verb = "delete"
+	// Other stands for the operations that run a Job.
+	Other Verb = "other"
 )
 
 // Request is one request. A list's Ref has no name.
@@ -36,14 +38,14 @@ type Request struct {
 	object.Ref
 }
 
-// Cluster is a view.Source, a view.View and a writer.Store.
+// Cluster is an engine.Source and an engine.Applier. It has no indexes, so handlers find only what their selectors match.
 type Cluster struct {
 	// Before, if set, sees each request first. It may change the cluster, or fail the request.
 	Before func(Request) error
 	// PageSize is how many objects a page of a listing has.
 	PageSize int
 
-	objects  *snapshot.Snapshot
+	objects  *memory.Store
 	mu       sync.Mutex
 	revision int
 	requests []Request
@@ -51,7 +53,7 @@ type Cluster struct {
 
 // New returns a cluster that has the objects.
 func New(builders ...fixture.Builder) *Cluster {
-	c := &Cluster{objects: snapshot.New(), PageSize: 500}
+	c := &Cluster{objects: memory.New(), PageSize: 500}
 	c.Put(fixture.Objects(builders...)...)
 	return c
 }
@@ -86,7 +88,7 @@ func (c *Cluster) Peek(ref object.Ref) object.Object {
 
 // All returns the objects of a kind, without that counting as a request.
 func (c *Cluster) All(kind schema.GroupKind) []object.Object {
-	page, _ := c.objects.List(context.Background(), kind, "", "")
+	page, _ := c.objects.List(context.Background(), object.ListOptions{Kind: kind})
 	return page.Objects
 }
 
@@ -99,9 +101,7 @@ func (c *Cluster) Requests(verbs ...Verb) []Request {
 
 func (c *Cluster) admit(verb Verb, ref object.Ref) error {
 	c.mu.Lock()
-	if ref.Kind != object.NamespaceKind { // a real view shares those
-		c.requests = append(c.requests, Request{verb, ref})
-	}
+	c.requests = append(c.requests, Request{verb, ref})
 	c.mu.Unlock()
 	if c.Before == nil {
 		return nil
@@ -109,10 +109,7 @@ func (c *Cluster) admit(verb Verb, ref object.Ref) error {
 	return c.Before(Request{verb, ref})
 }
 
-// View implements view.Source.
-func (c *Cluster) View() view.View { return c }
-
-// Get implements view.View.
+// Get implements engine.Source.
 func (c *Cluster) Get(_ context.Context, ref object.Ref) (object.Object, error) {
 	if err := c.admit(Get, ref); err != nil {
 		return nil, err
@@ -123,71 +120,58 @@ func (c *Cluster) Get(_ context.Context, ref object.Ref) (object.Object, error) 
 	return nil, fault.New(fault.Gone, "the object is gone")
 }
 
-// Find implements view.View.
-func (c *Cluster) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
-	if index.ByName {
-		return view.GetByName(ctx, c.Get, index, key)
+// List implements engine.Source. A token is the address of the last object so far.
+func (c *Cluster) List(_ context.Context, options object.ListOptions) (object.Page, error) {
+	if err := c.admit(List, object.Ref{Kind: options.Kind, Namespace: options.Namespace}); err != nil {
+		return object.Page{}, err
 	}
-	if err := c.admit(List, object.Ref{Kind: index.Kind, Namespace: namespace}); err != nil {
-		return nil, err
+	selector, err := labels.Parse(options.Selector)
+	if err != nil {
+		return object.Page{}, fault.New(fault.Invalid, "the selector is not valid")
 	}
-	found, _ := c.objects.Find(ctx, index, namespace, key) // here, a kind without objects is just empty
-	return found, nil
-}
-
-// List implements view.Source. A token is the address of the last object so far.
-func (c *Cluster) List(ctx context.Context, kind schema.GroupKind, namespace, token string) (view.Page, error) {
-	if err := c.admit(List, object.Ref{Kind: kind, Namespace: namespace}); err != nil {
-		return view.Page{}, err
+	objects := slices.DeleteFunc(c.All(options.Kind), func(obj object.Object) bool {
+		head := obj.Header()
+		elsewhere := options.Namespace != "" && head.Namespace != "" && head.Namespace != options.Namespace
+		return elsewhere || head.Ref().Key() <= options.Token || !selector.Matches(labels.Set(head.Labels))
+	})
+	size := cmp.Or(options.Limit, c.PageSize)
+	if len(objects) <= size {
+		return object.Page{Objects: objects}, nil
 	}
-	key := func(obj object.Object) string { return obj.Header().Ref().Key() }
-	page, err := c.objects.List(ctx, kind, namespace, "")
-	page.Objects = slices.DeleteFunc(page.Objects, func(obj object.Object) bool { return key(obj) <= token })
-	if len(page.Objects) > c.PageSize {
-		page.Objects = page.Objects[:c.PageSize]
-		page.Next = key(page.Objects[c.PageSize-1])
-	}
-	return page, err
+	return object.Page{Objects: objects[:size], Next: objects[size-1].Header().Ref().Key(), Remaining: len(objects) - size}, nil
 }
 
-// RemoveFinalizer implements writer.Store.
-func (c *Cluster) RemoveFinalizer(_ context.Context, head *object.Head, finalizer string) (*object.Head, error) {
-	return c.write(Patch, head, plan.Change{Action: plan.Release, Finalizer: finalizer})
-}
-
-// PrepareDeletion implements writer.Store.
-func (c *Cluster) PrepareDeletion(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error) {
-	return c.RemoveFinalizer(ctx, head, finalizer)
-}
-
-// SetCondition implements writer.Store, for the Finished condition.
-func (c *Cluster) SetCondition(_ context.Context, w *object.Workload, condition metav1.Condition) (*object.Head, error) {
-	return c.write(Patch, &w.Head, plan.Change{Action: plan.Finish, Why: plan.Why{Reason: condition.Reason}})
-}
-
-// Delete implements writer.Store.
-func (c *Cluster) Delete(_ context.Context, head *object.Head) error {
-	_, err := c.write(Delete, head, plan.Change{Action: plan.Delete})
-	return err
-}
-
-func (c *Cluster) write(verb Verb, head *object.Head, change plan.Change) (*object.Head, error) {
-	if err := c.admit(verb, head.Ref()); err != nil {
+// Apply implements engine.Applier. Like an API server, it refuses an operation on an object that has changed.
+func (c *Cluster) Apply(_ context.Context, target object.Object, op handler.Op) (object.Object, error) {
+	pin := target.Header()
+	if err := c.admit(verbOf(op), pin.Ref()); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if change.Target = c.Peek(head.Ref()); change.Target == nil {
+	current := c.Peek(pin.Ref())
+	if current == nil {
 		return nil, fault.New(fault.Gone, "the object is gone")
 	}
-	if current := change.Target.Header(); current.UID != head.UID || current.ResourceVersion != head.ResourceVersion {
+	if head := current.Header(); head.UID != pin.UID || head.ResourceVersion != pin.ResourceVersion {
 		return nil, fault.New(fault.Conflict, "the object changed after it was read")
 	}
-	result := change.Result(fixture.Now)
-	if result == nil {
-		c.objects.Remove(head.Ref())
-		return head, nil
+	after := memory.After(current, op, fixture.Now)
+	if after == nil {
+		c.objects.Remove(pin.Ref())
+	} else {
+		c.put(after)
 	}
-	c.put(result)
-	return result.Header(), nil
+	return after, nil
+}
+
+func verbOf(op handler.Op) Verb {
+	switch op.(type) {
+	case handler.Patch, handler.SetCondition:
+		return Patch
+	case handler.Delete:
+		return Delete
+	default:
+		return Other
+	}
 }

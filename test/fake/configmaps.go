@@ -8,12 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/state"
-	"github.com/epilog-k8s/epilog/shared/writer"
 )
 
-// ConfigMaps is an in-memory state.ConfigMaps, of one namespace.
+// ConfigMaps is an in-memory state.Client, of one namespace.
 type ConfigMaps struct {
 	// ReadError and WriteError, if set, fail those requests.
 	ReadError, WriteError error
@@ -23,15 +23,17 @@ type ConfigMaps struct {
 	writes int
 }
 
-// Keeper returns the keeper that a new process with that writer would have.
-func (c *ConfigMaps) Keeper(w writer.Writer) *state.Keeper {
-	return &state.Keeper{Shelf: c.Shelf(), Scope: w.Scope, Apply: w.Store != nil, Now: w.Now, Log: slog.New(slog.DiscardHandler)}
+// Store returns the store that a new process with that configuration would have.
+func (c *ConfigMaps) Store(config engine.Config) *state.Store {
+	return &state.Store{ConfigMaps: c.Namespace(), Scope: config.Scope, Apply: config.Applier != nil, Now: config.Now, Log: slog.New(slog.DiscardHandler)}
 }
 
-// Shelf returns the ConfigMaps as a shelf.
-func (c *ConfigMaps) Shelf() state.Shelf { return state.Shelf{ConfigMaps: c, Namespace: "epilog"} }
+// Namespace returns the ConfigMaps as those of epilog's own namespace.
+func (c *ConfigMaps) Namespace() state.ConfigMaps {
+	return state.ConfigMaps{Client: c, Namespace: "epilog"}
+}
 
-// GetConfigMap implements state.ConfigMaps.
+// GetConfigMap implements state.Client.
 func (c *ConfigMaps) GetConfigMap(_ context.Context, _, name string) (*corev1.ConfigMap, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -45,7 +47,7 @@ func (c *ConfigMaps) GetConfigMap(_ context.Context, _, name string) (*corev1.Co
 	}
 }
 
-// PutConfigMap implements state.ConfigMaps.
+// PutConfigMap implements state.Client.
 func (c *ConfigMaps) PutConfigMap(_ context.Context, configMap *corev1.ConfigMap) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -7,15 +7,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/kueue"
-	"github.com/epilog-k8s/epilog/shared/writer"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
 )
 
 const (
-	backlogSize = 3 * writer.MaxConcurrency
+	backlogSize = 3 * engine.MaxConcurrency
 	lastDone    = "expired-0009"
 	firstHeld   = "expired-0010"
 )

@@ -94,12 +94,12 @@ func (s *scene) editRecord(change func(*state.Record)) {
 	s.keeper().Update(s.t.Context(), collector, change)
 }
 
-func (s *scene) keeper() *state.Keeper {
+func (s *scene) keeper() *state.Store {
 	s.t.Helper()
 	client, err := cluster.New(s.cluster.Config)
 	require.NoError(s.t, err)
-	return &state.Keeper{
-		Shelf: state.Shelf{ConfigMaps: client, Namespace: s.Namespace}, Scope: object.Scope{Namespaces: []string{s.Namespace}},
+	return &state.Store{
+		ConfigMaps: state.ConfigMaps{Client: client, Namespace: s.Namespace}, Scope: object.Scope{Namespaces: []string{s.Namespace}},
 		Apply: true, Now: time.Now, Log: slog.Default(),
 	}
 }

@@ -9,9 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/epilog-k8s/epilog/shared/brakes"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/policy"
+	"github.com/epilog-k8s/epilog/shared/state"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
 )
@@ -22,15 +23,15 @@ func (s *scene) runBriskly(flags ...string) *product.Process {
 
 func gaveReason(epilog *product.Process, reason string) func() bool {
 	return func() bool {
-		return slices.ContainsFunc(epilog.Findings(), func(f plan.Finding) bool { return f.Reason == reason })
+		return slices.ContainsFunc(epilog.Findings(), func(f handler.Finding) bool { return f.Reason == reason })
 	}
 }
 
 func TestAHoldStopsChangesUntilItIsLifted(t *testing.T) {
 	s := newScene(t)
-	s.create(expired("annotated").Annotate(brakes.HoldKey, "true"), expired("labelled").Label(brakes.HoldKey, "true"), expired("free").Label(brakes.HoldKey, "false"))
+	s.create(expired("annotated").Annotate(policy.HoldKey, "true"), expired("labelled").Label(policy.HoldKey, "true"), expired("free").Label(policy.HoldKey, "false"))
 	held := []string{"waiting delete Workload/annotated Held", "waiting delete Workload/labelled Held"}
-	require.NoError(t, s.patch(fixture.Other("v1", "Namespace", s.Namespace).In(""), `{"metadata":{"labels":{"`+brakes.HoldKey+`":"true"}}}`))
+	require.NoError(t, s.patch(fixture.Other("v1", "Namespace", s.Namespace).In(""), `{"metadata":{"labels":{"`+policy.HoldKey+`":"true"}}}`))
 
 	assert.ElementsMatch(t, append(held, "waiting delete Workload/free Held"), reported(s.sweep(apply...)))
 	assert.Empty(t, s.tap.Writes())
@@ -47,8 +48,8 @@ func TestMaxChangesCapsASweep(t *testing.T) {
 	epilog := s.sweep(append(apply, "--max-changes", "7")...)
 
 	assert.Zero(t, epilog.Wait())
-	assert.Len(t, inState(epilog, plan.Applied), 7)
-	assert.Len(t, inState(epilog, plan.Waiting), 13)
+	assert.Len(t, inState(epilog, handler.Applied), 7)
+	assert.Len(t, inState(epilog, handler.Waiting), 13)
 	assert.Len(t, s.workloads(), 13)
 }
 
@@ -62,14 +63,14 @@ func TestABudgetHoldsAcrossReplicasAndRestarts(t *testing.T) {
 	changes := 0
 	for _, replica := range replicas {
 		replica.Stop()
-		changes += len(inState(replica, plan.Applied))
+		changes += len(inState(replica, handler.Applied))
 	}
 	assert.Equal(t, 100, changes)
 
 	restarted := start()
 	restarted.Await("it finds the budget spent", gaveReason(restarted, "BudgetSpent"))
 	restarted.Stop()
-	assert.Empty(t, inState(restarted, plan.Applied))
+	assert.Empty(t, inState(restarted, handler.Applied))
 	assert.Len(t, s.workloads(), 20)
 }
 
@@ -108,7 +109,7 @@ func TestUnreadableBrakesChangeNothing(t *testing.T) {
 			s := newScene(t)
 			s.allow("limited", []string{"*"}, append(row.resources, "pods", "jobs", "workloads")...)
 			require.NoError(t, s.Client.Create(t.Context(), &corev1.ConfigMap{
-				ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: brakes.BudgetObject}, Data: map[string]string{"ledger": "{"},
+				ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: state.BudgetObject}, Data: map[string]string{"ledger": "{"},
 			}))
 			pod := deletedPod("p")
 			s.create(pod)
@@ -116,7 +117,7 @@ func TestUnreadableBrakesChangeNothing(t *testing.T) {
 
 			epilog := s.runBriskly(row.flags...)
 
-			epilog.Await("it cannot tell", func() bool { return len(inState(epilog, plan.Unknown)) > 0 })
+			epilog.Await("it cannot tell", func() bool { return len(inState(epilog, handler.Unknown)) > 0 })
 			epilog.Stop()
 			assert.Equal(t, before, s.versions(pod))
 		})

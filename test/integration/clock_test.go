@@ -11,8 +11,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/shared/handler"
-	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
 )
@@ -104,7 +104,7 @@ func firstPingClaimsByTheServersClock(s *scene) {
 // A start by the local clock would have used up the deadline at once.
 func jobStartsByTheServersClock(s *scene) {
 	b := fixture.Job("timed")
-	b.Job.Spec.ManagedBy, b.Job.Spec.ActiveDeadlineSeconds = new(object.JobRunner), new(int64(skew/2/time.Second))
+	b.Job.Spec.ManagedBy, b.Job.Spec.ActiveDeadlineSeconds = new(batch.RunnerName), new(int64(skew/2/time.Second))
 	s.create(b)
 	s.tap.ShiftClock(skew)
 	function := s.function("jobrunner", "--apply")

@@ -16,7 +16,6 @@ import (
 
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/handler"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
@@ -119,11 +118,11 @@ func TestNoCopyNoDelete(t *testing.T) {
 	flags := []string{"--apply", "--retention", "1h", "--archive", archive}
 
 	before := s.versions(expired, deleted)
-	assert.Len(t, inState(s.sweep(flags...), plan.Blocked), 2)
+	assert.Len(t, inState(s.sweep(flags...), handler.Blocked), 2)
 	assert.Equal(t, before, s.versions(expired, deleted))
 
 	require.NoError(t, os.Remove(obstacle))
-	assert.Len(t, inState(s.sweep(flags...), plan.Applied), 2)
+	assert.Len(t, inState(s.sweep(flags...), handler.Applied), 2)
 	assert.True(t, s.gone(expired) && s.gone(deleted))
 	assert.Len(t, product.Run(t, "replay", archive, "--retention", "1h", "-o", "json").Findings(), 2)
 }
@@ -155,7 +154,7 @@ func TestALiveReplayTrustsOnlyTheCluster(t *testing.T) {
 
 	preview := s.start("replay", file, "--live")
 	require.Zero(t, preview.Wait())
-	assert.Len(t, inState(preview, plan.Planned), 1)
+	assert.Len(t, inState(preview, handler.Planned), 1)
 	assert.Empty(t, s.tap.Writes())
 
 	before := s.versions(nowRunning)

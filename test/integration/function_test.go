@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/state"
 	"github.com/epilog-k8s/epilog/test/product"
 )
@@ -42,7 +42,7 @@ func TestObservingNeedsNoPermissionToWriteState(t *testing.T) {
 			follow(t, epilog, product.Ping())
 			epilog.Stop()
 
-			assert.Len(t, inState(epilog.Process, plan.Planned), 3, "the place is kept in memory")
+			assert.Len(t, inState(epilog.Process, handler.Planned), 3, "the place is kept in memory")
 			var stored corev1.ConfigMapList
 			require.NoError(t, s.Client.List(t.Context(), &stored, client.InNamespace(s.Namespace)))
 			assert.Len(t, stored.Items, tc.configMaps)

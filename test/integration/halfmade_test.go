@@ -12,8 +12,8 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	kueueapi "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
 )
@@ -33,11 +33,11 @@ func TestAHalfMadeChangeCounts(t *testing.T) {
 			s.createExpired(12, kueue.WorkloadFinalizer)
 			s.deny(admissionv1.Delete, `oldObject.kind == "Workload"`, "no deletes")
 
-			blocked := inState(spend(s), plan.Blocked)
+			blocked := inState(spend(s), handler.Blocked)
 
 			assert.Len(t, slices.DeleteFunc(s.workloads(), func(w kueueapi.Workload) bool { return len(w.Finalizers) > 0 }), 3)
 			require.Len(t, blocked, 3)
-			assert.Equal(t, plan.Release, blocked[0].Written)
+			assert.Equal(t, handler.ActionRelease, blocked[0].Written)
 			assert.Contains(t, blocked[0].Message, kueue.WorkloadFinalizer+" was removed")
 		})
 	}
@@ -68,7 +68,7 @@ func TestAnOutageLeavesNoCopiesInTheArchive(t *testing.T) {
 	flags := append([]string{"--archive", archive}, apply...)
 
 	for range 2 {
-		assert.Len(t, inState(s.sweep(flags...), plan.Blocked), 12)
+		assert.Len(t, inState(s.sweep(flags...), handler.Blocked), 12)
 	}
 	require.NoError(t, filepath.WalkDir(archive, func(path string, entry fs.DirEntry, err error) error {
 		assert.True(t, entry.IsDir(), "%s was stored", path)
@@ -76,7 +76,7 @@ func TestAnOutageLeavesNoCopiesInTheArchive(t *testing.T) {
 	}))
 
 	require.NoError(t, revive())
-	assert.Len(t, inState(s.sweep(flags...), plan.Applied), 12)
+	assert.Len(t, inState(s.sweep(flags...), handler.Applied), 12)
 	assert.Contains(t, product.Run(t, "replay", archive).Stdout(), "Replayed 12 events")
 }
 

@@ -10,17 +10,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/epilog-k8s/epilog/shared/brakes"
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/policy"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 
 func TestAHoldCoversWhatItsObjectOwns(t *testing.T) {
 	s := newScene(t)
-	job, member := fixture.Job("job").Annotate(brakes.HoldKey, "true"), fixture.Pod("member").Group("group", 1).Succeeded()
+	job, member := fixture.Job("job").Annotate(policy.HoldKey, "true"), fixture.Pod("member").Group("group", 1).Succeeded()
 	s.create(job, expired("of-job").For(job), fixture.Pod("of-job").ControlledBy(job).Failed().Deleting(),
-		member, fixture.GroupWorkload("group", 1).OwnedBy(member).Finished("Succeeded").Label(brakes.HoldKey, "true"))
+		member, fixture.GroupWorkload("group", 1).OwnedBy(member).Finished("Succeeded").Label(policy.HoldKey, "true"))
 
 	assert.Subset(t, reported(s.sweep(apply...)), []string{
 		"waiting delete Workload/of-job Held", "waiting release Pod/of-job Held", "waiting release Pod/member Held",
@@ -39,13 +39,13 @@ func TestOwnersAreReadInBulk(t *testing.T) {
 			s.grant("owners", "collector", verbs, "jobs")
 			s.allow("collector", []string{"*"}, "pods", "workloads", "namespaces")
 			require.NoError(t, s.CreateMany(t.Context(), jobs, func(i int) []fixture.Builder {
-				job := fixture.Job(fmt.Sprintf("job-%02d", i)).Annotate(brakes.HoldKey, fmt.Sprint(i%10 == 9))
+				job := fixture.Job(fmt.Sprintf("job-%02d", i)).Annotate(policy.HoldKey, fmt.Sprint(i%10 == 9))
 				return []fixture.Builder{job, expired(job.Job.Name).For(job).Released()}
 			}))
 
 			epilog := s.sweep(append(apply, "--as", "collector", "--handlers", collector)...)
 
-			assert.Len(t, inState(epilog, plan.Waiting), jobs/10)
+			assert.Len(t, inState(epilog, handler.Waiting), jobs/10)
 			assert.Len(t, s.workloads(), jobs/10)
 			reads := slices.DeleteFunc(s.tap.Exchanges(), func(e controlplane.Exchange) bool {
 				return e.Method != http.MethodGet || !strings.Contains(e.URL.Path, "/jobs/")

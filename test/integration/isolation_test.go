@@ -13,7 +13,6 @@ import (
 
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
 )
@@ -74,7 +73,7 @@ func TestAnOddTimeCostsNoOtherWorkload(t *testing.T) {
 	epilog := s.sweep(apply...)
 
 	assert.Zero(t, epilog.Wait())
-	assert.Len(t, inState(epilog, plan.Applied), 2)
+	assert.Len(t, inState(epilog, handler.Applied), 2)
 }
 
 func TestCollectingLeavesBudgetToReturnQuota(t *testing.T) {

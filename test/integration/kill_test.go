@@ -41,7 +41,7 @@ func killedRunIsTakenOver(s *scene) {
 	b.awaitHalfDone(killed)
 	keeper := s.keeper()
 	killed.Await("it stored its place", func() bool {
-		return keeper.Load(s.t.Context(), collector).Sweep.Place.After == s.Namespace+"/"+lastDone
+		return keeper.Load(s.t.Context(), collector).Sweep.Cursor.After == s.Namespace+"/"+lastDone
 	})
 
 	killed.Kill()

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	kueueapi "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
@@ -67,8 +67,8 @@ func endsAsWithoutEpilog(t *testing.T, cluster *controlplane.Cluster, story func
 
 			assert.Equal(t, want, beside.ending())
 			epilog.Stop()
-			assert.Empty(t, inState(epilog, plan.Blocked))
-			t.Logf("epilog made %d changes", len(inState(epilog, plan.Applied)))
+			assert.Empty(t, inState(epilog, handler.Blocked))
+			t.Logf("epilog made %d changes", len(inState(epilog, handler.Applied)))
 		})
 	}
 }
@@ -151,7 +151,7 @@ func doesWhatItCanWithKueueDown(s *scene) {
 		"applied delete Workload/unheld RetentionExpired",
 	}, reported(epilog))
 	webhooks := map[string]string{"Pod": "vpod.kb.io", "Workload": "vworkload.kb.io"}
-	for _, finding := range inState(epilog, plan.Blocked) {
+	for _, finding := range inState(epilog, handler.Blocked) {
 		assert.Contains(s.t, finding.Message, webhooks[finding.Kind])
 	}
 	assert.True(s.t, s.gone(unheld))
@@ -160,6 +160,6 @@ func doesWhatItCanWithKueueDown(s *scene) {
 	// The conversion webhook stays down, and is not needed.
 	require.NoError(s.t, s.cluster.WithoutKueueWebhooks(s.t.Context(), func() { epilog = s.sweep(apply...) }))
 
-	assert.ElementsMatch(s.t, work(plan.Applied), reported(epilog))
+	assert.ElementsMatch(s.t, work(handler.Applied), reported(epilog))
 	s.assertTidied(l)
 }

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueueapi "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 
@@ -68,7 +68,7 @@ func (l leftovers) bystanders() []fixture.Builder {
 }
 
 // work is what epilog reports about the leftovers.
-func work(state plan.State) []string {
+func work(state handler.State) []string {
 	return []string{
 		string(state) + " release Pod/failed Replaced",
 		string(state) + " finish Workload/old WorkloadSliceReplaced",

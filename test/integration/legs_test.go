@@ -94,7 +94,7 @@ func resumesWithAnExpiredToken(s *scene) {
 	}))
 	s.createExpired(3)
 	killed := s.function(collector, append(apply, shortLegs)...)
-	for s.record().Sweep.Place.Token == "" {
+	for s.record().Sweep.Cursor.Token == "" {
 		require.NotNil(s.t, killed.Post(product.Ping()).Reply)
 	}
 	killed.Kill()

@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/epilog-k8s/epilog/shared/brakes"
-	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/state"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
@@ -29,7 +29,7 @@ func (s *scene) order(args ...string) *product.Process {
 
 func (s *scene) storedPause() string {
 	var stored corev1.ConfigMap
-	err := s.Client.Get(s.t.Context(), client.ObjectKey{Namespace: s.Namespace, Name: brakes.PauseObject}, &stored)
+	err := s.Client.Get(s.t.Context(), client.ObjectKey{Namespace: s.Namespace, Name: state.PauseObject}, &stored)
 	require.NoError(s.t, client.IgnoreNotFound(err))
 	return stored.Data["paused"]
 }
@@ -110,7 +110,7 @@ func TestCleanUpCanBePausedWhileJobsRunOn(t *testing.T) {
 	s.await("the pause is noticed", func() bool { return both() == "1" })
 	assert.Equal(t, "0", other())
 	w, job := expired("w"), fixture.Job("j")
-	job.Job.Spec.ManagedBy = new(object.JobRunner)
+	job.Job.Spec.ManagedBy = new(batch.RunnerName)
 	s.create(w, job)
 	awaitReport(epilog, "waiting delete Workload/w Paused")
 	s.await("the Job has a pod", func() bool {

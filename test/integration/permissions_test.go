@@ -10,7 +10,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 
@@ -43,13 +43,13 @@ func (s *scene) outlastsRevocation(left rbacv1.PolicyRule, noticed string, doneM
 	before := s.versions(bystanders...)
 	awaitReport(epilog, noticed)
 
-	for _, finding := range inState(epilog, plan.Applied) {
+	for _, finding := range inState(epilog, handler.Applied) {
 		assert.Contains(s.t, slices.Concat(doneMeanwhile, []string{"swept"}), finding.Name)
 	}
 
 	s.setRole(rbacv1.PolicyRule{Verbs: []string{"*"}, Resources: []string{"*"}}, true)
 
-	awaitReport(epilog, append(work(plan.Applied), "waiting none Workload/of-busy PodsRunning")...)
+	awaitReport(epilog, append(work(handler.Applied), "waiting none Workload/of-busy PodsRunning")...)
 	epilog.Stop()
 	s.assertTidied(l)
 	assert.Equal(s.t, before, s.versions(bystanders...))

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 
@@ -22,7 +22,7 @@ type race struct {
 }
 
 // sweepInto runs a sweep that meets the race, and returns what it reported about the race's target.
-func (s *scene) sweepInto(r race) []plan.Finding {
+func (s *scene) sweepInto(r race) []handler.Finding {
 	s.t.Helper()
 	name := r.target.API().GetName()
 	request := s.hold(r.method, name)
@@ -32,7 +32,7 @@ func (s *scene) sweepInto(r race) []plan.Finding {
 	request.Release()
 
 	assert.Zero(s.t, epilog.Wait(), "losing a race is no failure")
-	return slices.DeleteFunc(epilog.Findings(), func(f plan.Finding) bool { return f.Name != name })
+	return slices.DeleteFunc(epilog.Findings(), func(f handler.Finding) bool { return f.Name != name })
 }
 
 func (s *scene) remove(b fixture.Builder) error {
@@ -86,7 +86,7 @@ func TestWhatNoLongerCallsForAWriteIsNotHarmed(t *testing.T) {
 
 			if r.method == http.MethodDelete {
 				require.Len(t, findings, 1, "the patch before the race was made, and is reported")
-				assert.Equal(t, plan.Release, findings[0].Action)
+				assert.Equal(t, handler.ActionRelease, findings[0].Action)
 			} else {
 				assert.Empty(t, findings)
 			}
@@ -132,7 +132,7 @@ func TestAFinalizerAddedMeanwhileSurvives(t *testing.T) {
 			findings := s.sweepInto(r)
 
 			require.NotEmpty(t, findings)
-			assert.Equal(t, plan.Applied, findings[0].State, "the second decision goes through")
+			assert.Equal(t, handler.Applied, findings[0].State, "the second decision goes through")
 			assert.Equal(t, []string{late}, s.get(r.target).GetFinalizers())
 		})
 	}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
@@ -35,8 +34,8 @@ func TestOneRefusedObjectHoldsUpNoOther(t *testing.T) {
 			epilog := s.sweep(apply...)
 
 			assert.Equal(t, 1, epilog.Wait())
-			assert.Len(t, inState(epilog, plan.Applied), others)
-			blocked := inState(epilog, plan.Blocked)
+			assert.Len(t, inState(epilog, handler.Applied), others)
+			blocked := inState(epilog, handler.Blocked)
 			require.Len(t, blocked, 1)
 			assert.Equal(t, "AdmissionDenied", blocked[0].Reason)
 			assert.Contains(t, blocked[0].Message, "ValidatingAdmissionPolicy "+s.Namespace)

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
 )
@@ -28,11 +28,11 @@ func TestRunActsOnChangesAsTheyHappen(t *testing.T) {
 
 	s.create(l.all()...)
 
-	awaitReport(epilog, work(plan.Applied)...)
+	awaitReport(epilog, work(handler.Applied)...)
 	epilog.Stop()
 	s.assertTidied(l)
-	assert.Len(t, inState(epilog, plan.Applied), 1+len(work(plan.Applied)))
-	assert.Empty(t, inState(epilog, plan.Blocked))
+	assert.Len(t, inState(epilog, handler.Applied), 1+len(work(handler.Applied)))
+	assert.Empty(t, inState(epilog, handler.Blocked))
 }
 
 func TestRunWakesWhenARetentionEnds(t *testing.T) {

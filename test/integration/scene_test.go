@@ -23,8 +23,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
@@ -219,8 +219,8 @@ func reported(epilog *product.Process) []string {
 }
 
 // inState returns the findings that got that far.
-func inState(epilog *product.Process, state plan.State) []plan.Finding {
-	return slices.DeleteFunc(epilog.Findings(), func(f plan.Finding) bool { return f.State != state })
+func inState(epilog *product.Process, state handler.State) []handler.Finding {
+	return slices.DeleteFunc(epilog.Findings(), func(f handler.Finding) bool { return f.State != state })
 }
 
 func awaitReport(epilog *product.Process, lines ...string) {

@@ -12,12 +12,11 @@ import (
 
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/handler"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
 )
 
-type mode func(handler.Sighting, client.Object) event.Event
+type mode func(handler.EventType, client.Object) event.Event
 
 func TestServeDrivesEveryHandler(t *testing.T) {
 	t.Parallel()
@@ -47,7 +46,7 @@ func TestServeDrivesEveryHandler(t *testing.T) {
 			}
 			epilog.Stop()
 
-			assert.ElementsMatch(t, work(plan.Applied), reported(epilog.Process))
+			assert.ElementsMatch(t, work(handler.Applied), reported(epilog.Process))
 			s.assertTidied(l)
 			assert.Equal(t, before, s.versions(l.bystanders()...))
 		})

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
@@ -20,7 +20,7 @@ func TestNothingIsWrittenWithoutApply(t *testing.T) {
 		"sweep": func(s *scene) *product.Process { return s.sweep(preview...) },
 		"run": func(s *scene) *product.Process {
 			epilog := s.run(preview...)
-			awaitReport(epilog, work(plan.Planned)...)
+			awaitReport(epilog, work(handler.Planned)...)
 			epilog.Stop()
 			return epilog
 		},
@@ -39,7 +39,7 @@ func TestNothingIsWrittenWithoutApply(t *testing.T) {
 			epilog := observe(s)
 
 			assert.Zero(t, epilog.Wait())
-			assert.ElementsMatch(t, work(plan.Planned), reported(epilog))
+			assert.ElementsMatch(t, work(handler.Planned), reported(epilog))
 			assert.Empty(t, s.tap.Writes())
 			assert.Equal(t, before, s.versions(l.all()...))
 		})
@@ -55,7 +55,7 @@ func TestOneSweepIsEnough(t *testing.T) {
 
 	first := s.sweep(apply...)
 	assert.Zero(t, first.Wait())
-	assert.ElementsMatch(t, work(plan.Applied), reported(first))
+	assert.ElementsMatch(t, work(handler.Applied), reported(first))
 	s.assertTidied(l)
 	assert.Equal(t, before, s.versions(l.bystanders()...))
 	assert.False(t, neighbour.gone(l.expired), "another namespace is out of scope")
@@ -121,7 +121,7 @@ func TestSweepCollectsMoreThanOnePage(t *testing.T) {
 	epilog := s.sweep(apply...)
 
 	assert.Zero(t, epilog.Wait())
-	assert.Len(t, inState(epilog, plan.Applied), onePage+20)
+	assert.Len(t, inState(epilog, handler.Applied), onePage+20)
 	assert.True(t, slices.ContainsFunc(s.tap.Exchanges(), func(e controlplane.Exchange) bool { return e.URL.Query().Has("continue") }))
 	assert.Empty(t, s.workloads())
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
@@ -88,7 +88,7 @@ func speaksOnlyV1beta1(s *scene) {
 	epilog := s.sweep(apply...)
 
 	assert.Zero(s.t, epilog.Wait())
-	assert.ElementsMatch(s.t, work(plan.Applied), reported(epilog))
+	assert.ElementsMatch(s.t, work(handler.Applied), reported(epilog))
 	s.assertTidied(l)
 	for _, exchange := range s.tap.Exchanges() {
 		if strings.Contains(exchange.URL.Path, "/workloads") {
@@ -103,7 +103,7 @@ func survivesARestart(s *scene) {
 	require.NoError(s.t, s.cluster.RestartAPIServer(s.t.Context()))
 	s.create(l.all()...)
 
-	awaitReport(epilog, work(plan.Applied)...)
+	awaitReport(epilog, work(handler.Applied)...)
 	epilog.Stop()
 	s.assertTidied(l)
 	assert.ElementsMatch(s.t, []string{"swept", "failed", "old", "expired"}, s.written())
@@ -152,7 +152,7 @@ func waitsForConversion(s *scene) {
 
 	require.NoError(s.t, s.cluster.InstallKueueCRDs(ctx, controlplane.V1beta2))
 
-	awaitReport(run, append(work(plan.Applied), "applied delete Workload/since RetentionExpired")...)
+	awaitReport(run, append(work(handler.Applied), "applied delete Workload/since RetentionExpired")...)
 	run.Stop()
 	s.assertTidied(l)
 	assert.ElementsMatch(s.t, []string{"single", "failed", "old", "expired", "since"}, s.written())
@@ -191,7 +191,7 @@ func survivesCompaction(s *scene) {
 	podWatch.Release()
 
 	assert.Zero(s.t, sweep.Wait())
-	assert.Len(s.t, inState(sweep, plan.Planned), onePage+1)
+	assert.Len(s.t, inState(sweep, handler.Planned), onePage+1)
 	assert.True(s.t, slices.ContainsFunc(s.tap.Exchanges(), func(e controlplane.Exchange) bool { return e.Status == http.StatusGone }), "the token had expired")
 	awaitReport(run, "applied release Pod/missed PodDeleted", "waiting none Pod/running StillRunning")
 	assert.Empty(s.t, s.written())

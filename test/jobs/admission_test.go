@@ -14,8 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/epilog-k8s/epilog/handlers/jobrunner"
 	"github.com/epilog-k8s/epilog/shared/batch"
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/product"
 )
@@ -29,19 +30,19 @@ const (
 )
 
 // sweep runs jobrunner once on the side's namespace.
-func (s *side) sweep(flags ...string) []plan.Finding {
+func (s *side) sweep(flags ...string) []handler.Finding {
 	s.t.Helper()
 	args := s.lab.connected("sweep", "-n", s.namespace, "--handlers", "jobrunner", "-o", "json")
 	return product.Run(s.t, append(args, flags...)...).Findings()
 }
 
 // isBlocked sweeps, and expects the action to be blocked with these words and never applied.
-func (s *side) isBlocked(action plan.Action, words string) {
+func (s *side) isBlocked(action handler.Action, words string) {
 	s.t.Helper()
-	findings := slices.DeleteFunc(s.sweep("--apply"), func(f plan.Finding) bool { return f.Action != action })
+	findings := slices.DeleteFunc(s.sweep("--apply"), func(f handler.Finding) bool { return f.Action != action })
 	require.NotEmpty(s.t, findings)
 	for _, f := range findings {
-		assert.Equal(s.t, plan.Blocked, f.State)
+		assert.Equal(s.t, handler.Blocked, f.State)
 		assert.Contains(s.t, f.Message, words)
 	}
 }
@@ -78,7 +79,7 @@ func TestJobsUnderAdmission(t *testing.T) {
 		run("a policy against "+name+" stops the pod", func(s *side) {
 			s.forbid(condition)
 			s.submit("template: {spec: {nodeName: chosen, schedulerName: private}}")
-			s.isBlocked(plan.Create, "ValidatingAdmissionPolicy")
+			s.isBlocked(jobrunner.ActionCreate, "ValidatingAdmissionPolicy")
 			assert.Empty(s.t, s.livePods())
 		})
 	}
@@ -88,7 +89,7 @@ func TestJobsUnderAdmission(t *testing.T) {
 		pod := s.lookalike("chosen")
 		pod.Spec.Containers[0].Image = "other"
 		s.create(pod)
-		s.isBlocked(plan.Start, "ValidatingAdmissionPolicy")
+		s.isBlocked(jobrunner.ActionStart, "ValidatingAdmissionPolicy")
 		s.refresh(pod)
 		assert.Empty(s.t, pod.Spec.NodeName)
 	})
@@ -123,7 +124,7 @@ func TestJobsUnderAdmission(t *testing.T) {
 		run("no pod is created while a webhook replaces its "+tt.part, func(s *side) {
 			mend := s.mutate(mutation{resource: "pods", operation: admissionv1.Create, patch: tt.patch})
 			s.submit(tt.template)
-			s.isBlocked(plan.Create, "overrides the pod's "+tt.part)
+			s.isBlocked(jobrunner.ActionCreate, "overrides the pod's "+tt.part)
 			assert.Empty(s.t, s.livePods())
 			mend()
 			s.sweep("--apply")
@@ -142,16 +143,16 @@ func TestJobsUnderAdmission(t *testing.T) {
 			meta.Annotations = map[string]string{"epilog.dev/backoff-initial": "1h"}
 			s.submitAs(meta, "")
 			findings := slices.Concat(s.sweep("--apply"), s.sweep("--apply"), s.sweep("--apply"))
-			assert.True(s.t, slices.ContainsFunc(findings, func(f plan.Finding) bool { return strings.Contains(f.Message, "overrides the pod's") }), findings)
-			assert.True(s.t, slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Reason == "Backoff" }), findings)
-			assert.Len(s.t, slices.DeleteFunc(findings, func(f plan.Finding) bool { return f.Action != plan.Create }), 1)
+			assert.True(s.t, slices.ContainsFunc(findings, func(f handler.Finding) bool { return strings.Contains(f.Message, "overrides the pod's") }), findings)
+			assert.True(s.t, slices.ContainsFunc(findings, func(f handler.Finding) bool { return f.Reason == "Backoff" }), findings)
+			assert.Len(s.t, slices.DeleteFunc(findings, func(f handler.Finding) bool { return f.Action != jobrunner.ActionCreate }), 1)
 		})
 	}
 
 	run("a gate that is put back is no start", func(s *side) {
 		s.mutate(mutation{resource: "pods", operation: admissionv1.Update, patch: `{"op":"add","path":"/spec/schedulingGates","value":[{"name":"epilog.dev/admission"}]}`})
 		s.submit("")
-		s.isBlocked(plan.Start, "scheduling gate")
+		s.isBlocked(jobrunner.ActionStart, "scheduling gate")
 	})
 	run("a finalizer that is put back is no release, and its pod counts once", func(s *side) {
 		s.submit("completions: 2")
@@ -159,7 +160,7 @@ func TestJobsUnderAdmission(t *testing.T) {
 		s.succeed(s.pod())
 		s.mutate(mutation{resource: "pods", operation: admissionv1.Update, patch: `{"op":"add","path":"/metadata/finalizers","value":["epilog.dev/job-tracking"]}`})
 		for range 3 {
-			s.isBlocked(plan.Release, "finalizer")
+			s.isBlocked(handler.ActionRelease, "finalizer")
 		}
 		s.refresh(s.subject)
 		assert.Subset(s.t, summary(s.subject), []string{"succeeded=1", "uncounted=0", "active=1"})
@@ -177,7 +178,7 @@ func TestJobsUnderAdmission(t *testing.T) {
 	run("a ledger that is dropped allows nothing", func(s *side) {
 		s.mutate(mutation{resource: "jobs/status", operation: admissionv1.Update, patch: dropsNotes})
 		s.submit("")
-		s.isBlocked(plan.Update, batch.LedgerAnnotation)
+		s.isBlocked(handler.ActionUpdate, batch.LedgerAnnotation)
 		assert.Empty(s.t, s.livePods())
 	})
 
@@ -196,12 +197,12 @@ func TestJobsUnderAdmission(t *testing.T) {
 		s.submit("")
 		s.sweep("--apply")
 		s.succeed(s.pod())
-		var planned []plan.Action
+		var planned []handler.Action
 		for _, f := range s.sweep() {
-			if f.State == plan.Planned {
+			if f.State == handler.Planned {
 				planned = append(planned, f.Action)
 			}
 		}
-		assert.ElementsMatch(s.t, []plan.Action{plan.Update, plan.Release}, planned)
+		assert.ElementsMatch(s.t, []handler.Action{handler.ActionUpdate, handler.ActionRelease}, planned)
 	})
 }

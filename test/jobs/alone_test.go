@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	"github.com/epilog-k8s/epilog/shared/brakes"
 	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/policy"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
@@ -47,7 +47,7 @@ func wakesItself(s *side) {
 	meta := s.meta("job")
 	meta.Annotations = map[string]string{"epilog.dev/backoff-initial": "1s"}
 	s.submitAs(meta, "")
-	deliver := func(how handler.Sighting, obj client.Object) {
+	deliver := func(how handler.EventType, obj client.Object) {
 		s.refresh(obj)
 		kind, err := s.lab.Client.GroupVersionKindFor(obj)
 		require.NoError(s.t, err)
@@ -72,7 +72,7 @@ func ignoresTheBrakes(s *side) {
 	require.NoError(s.t, err)
 	longAgo := time.Now().AddDate(-1, 0, 0)
 	require.NoError(s.t, leftovers.Create(s.t.Context(), fixture.Workload("a").FinishedAt("Succeeded", longAgo), fixture.Workload("b").FinishedAt("Succeeded", longAgo)))
-	hold := map[string]string{brakes.HoldKey: "true"}
+	hold := map[string]string{policy.HoldKey: "true"}
 	require.NoError(s.t, s.lab.Client.Update(s.t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace, Labels: hold}}))
 	epilog := s.lab.startRunner(s.t, "jobrunner,workloadgc", "--max-changes-per-hour", "1", "--retention", "1d", "-o", "json")
 	epilog.Await("the budget is spent", func() bool { return strings.Contains(epilog.Stdout(), "BudgetSpent") })

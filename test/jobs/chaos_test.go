@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
@@ -35,7 +35,7 @@ func TestReplicasKilledAtRandomCountExactly(t *testing.T) {
 	replicas := []*product.Process{start(), start(), start()}
 	built := fixture.Job("big")
 	spec := &built.Job.Spec
-	spec.ManagedBy, spec.CompletionMode = new(object.JobRunner), new(batchv1.IndexedCompletion)
+	spec.ManagedBy, spec.CompletionMode = new(batch.RunnerName), new(batchv1.IndexedCompletion)
 	spec.Completions, spec.Parallelism = new(int32(pods)), new(int32(parallelism))
 	require.NoError(t, s.Create(ctx, built))
 

@@ -21,7 +21,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/epilog-k8s/epilog/shared/batch"
-	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/test/product"
 )
 
@@ -71,7 +70,7 @@ func (s *side) spec(fields string) (spec batchv1.JobSpec) {
 	spec.Template.Spec = corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: "work"}}}
 	require.NoError(s.t, yaml.UnmarshalStrict([]byte("{"+fields+"}"), &spec))
 	if s.ours {
-		spec.ManagedBy = new(object.JobRunner)
+		spec.ManagedBy = new(batch.RunnerName)
 	}
 	return spec
 }

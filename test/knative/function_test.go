@@ -23,7 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/epilog-k8s/epilog/shared/event"
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 )
 
@@ -138,17 +138,17 @@ func (f *function) received(matches func(delivery) bool) []delivery {
 }
 
 // awaitChange waits until the function logs a change to an object, and returns the event that led to it.
-func (f *function) awaitChange(t *testing.T, action plan.Action, name string) (cause delivery) {
+func (f *function) awaitChange(t *testing.T, action handler.Action, name string) (cause delivery) {
 	t.Helper()
 	await(t, fmt.Sprintf("%s applies %s to %s", f.Name, action, name), func() error {
 		for line := range strings.Lines(f.process.Log()) {
 			var logged struct {
-				Name   string      `json:"name"`
-				Action plan.Action `json:"action"`
-				State  plan.State  `json:"state"`
-				Event  string      `json:"event"`
+				Name   string         `json:"name"`
+				Action handler.Action `json:"action"`
+				State  handler.State  `json:"state"`
+				Event  string         `json:"event"`
 			}
-			if json.Unmarshal([]byte(line), &logged) != nil || logged.Name != name || logged.Action != action || logged.State != plan.Applied {
+			if json.Unmarshal([]byte(line), &logged) != nil || logged.Name != name || logged.Action != action || logged.State != handler.Applied {
 				continue
 			}
 			attempts := f.received(func(d delivery) bool { return d.id == logged.Event })

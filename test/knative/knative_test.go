@@ -20,7 +20,7 @@ import (
 	kueueapi "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/epilog-k8s/epilog/shared/event"
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/state"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/stage"
@@ -54,7 +54,7 @@ func TestTheChartOnKnativeEventing(t *testing.T) {
 		old := fixture.Slice("elastic-1", job).Reserved()
 		require.NoError(t, s.Create(t.Context(), job, old, fixture.Slice("elastic-2", job).Replaces(old.API().GetName()).Reserved()))
 
-		cause := slicereplacer.awaitChange(t, plan.Finish, old.API().GetName())
+		cause := slicereplacer.awaitChange(t, handler.ActionFinish, old.API().GetName())
 		assert.Regexp(t, objectEvent, cause.eventType)
 		live, err := s.Get(t.Context(), old)
 		require.NoError(t, err)
@@ -128,7 +128,7 @@ func replacePod(t *testing.T, s *stage.Stage, group string) (failed *fixture.Pod
 
 func awaitRelease(t *testing.T, s *stage.Stage, f *function, pod *fixture.PodBuilder) (cause delivery) {
 	t.Helper()
-	cause = f.awaitChange(t, plan.Release, pod.API().GetName())
+	cause = f.awaitChange(t, handler.ActionRelease, pod.API().GetName())
 	live, err := s.Get(t.Context(), pod)
 	require.NoError(t, err)
 	assert.Empty(t, live.GetFinalizers())
@@ -137,7 +137,7 @@ func awaitRelease(t *testing.T, s *stage.Stage, f *function, pod *fixture.PodBui
 
 func awaitCollection(t *testing.T, s *stage.Stage, f *function, workload *fixture.WorkloadBuilder) (cause delivery) {
 	t.Helper()
-	cause = f.awaitChange(t, plan.Delete, workload.API().GetName())
+	cause = f.awaitChange(t, handler.ActionDelete, workload.API().GetName())
 	_, err := s.Get(t.Context(), workload)
 	assert.True(t, apierrors.IsNotFound(err), "%s is still there: %v", workload.API().GetName(), err)
 	return cause

@@ -19,14 +19,14 @@ const source = "epilog.dev/test"
 func Ping() event.Event { return event.New(event.PingType, source, time.Now()) }
 
 // Resource returns the event that ApiServerSource sends in Resource mode. The object must state its kind.
-func Resource(how handler.Sighting, obj client.Object) event.Event {
+func Resource(how handler.EventType, obj client.Object) event.Event {
 	kind := obj.GetObjectKind().GroupVersionKind()
 	ref := object.Ref{Kind: kind.GroupKind(), Namespace: obj.GetNamespace(), Name: obj.GetName()}
 	return event.ForObject(source, how, kind.GroupVersion().String(), ref, encode(obj), time.Now())
 }
 
 // Reference is Resource in Reference mode.
-func Reference(how handler.Sighting, obj client.Object) event.Event {
+func Reference(how handler.EventType, obj client.Object) event.Event {
 	reference := &corev1.ObjectReference{Namespace: obj.GetNamespace(), Name: obj.GetName()}
 	reference.SetGroupVersionKind(obj.GetObjectKind().GroupVersionKind())
 

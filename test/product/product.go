@@ -16,7 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
@@ -154,11 +154,11 @@ func (p *Process) Stdout() string { return p.stdout.lines() }
 func (p *Process) Stderr() string { return p.stderr.lines() }
 
 // Findings returns what a process that was given -o json has reported so far.
-func (p *Process) Findings() []plan.Finding {
+func (p *Process) Findings() []handler.Finding {
 	p.t.Helper()
-	var findings []plan.Finding
+	var findings []handler.Finding
 	for line := range strings.Lines(p.Stdout()) {
-		var finding plan.Finding
+		var finding handler.Finding
 		require.NoError(p.t, json.Unmarshal([]byte(line), &finding), "stdout has %q", line)
 		findings = append(findings, finding)
 	}

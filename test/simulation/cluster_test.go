@@ -56,7 +56,7 @@ type cluster struct {
 	uids     int
 	used     map[object.Ref]bool
 	// changed is told of every change.
-	changed func(handler.Sighting, object.Object)
+	changed func(handler.EventType, object.Object)
 	tally   tally
 }
 
@@ -115,7 +115,7 @@ func (c *cluster) release(obj object.Object, finalizer string) {
 	}
 }
 
-func (c *cluster) commit(how handler.Sighting, obj object.Object) {
+func (c *cluster) commit(how handler.EventType, obj object.Object) {
 	head := obj.Header()
 	head.ResourceVersion = strconv.Itoa(len(c.history))
 	next := slices.DeleteFunc(slices.Clone(c.state()), func(old object.Object) bool { return old.Header().UID == head.UID })

@@ -1,5 +1,5 @@
-// Package simulation runs the five clean-up handlers, through the real dispatcher
-// and writer, against a cluster that changes and fails in an order that one seed decides.
+// Package simulation runs the five clean-up handlers, through the real engine,
+// against a cluster that changes and fails in an order that one seed decides.
 //
 // Each write is judged against the true state (safety_test.go), and once the faults
 // stop, two sweeps must leave nothing due (liveness_test.go). Neither uses the

@@ -16,11 +16,11 @@ import (
 
 // claim is what an event says has happened.
 type claim struct {
-	how handler.Sighting
+	how handler.EventType
 	obj object.Object
 }
 
-var sightings = [...]string{handler.Added: "added", handler.Updated: "updated", handler.Deleted: "deleted"}
+var eventTypes = [...]string{handler.Added: "added", handler.Updated: "updated", handler.Deleted: "deleted"}
 
 // backlog is how many events can wait. Older ones are lost.
 const backlog = 12
@@ -84,6 +84,6 @@ func (s *simulation) send(r *replica, c claim, forged string) {
 		e.DataEncoded, _ = json.Marshal(corev1.ObjectReference{APIVersion: head.APIVersion, Kind: head.Kind, Namespace: head.Namespace, Name: head.Name})
 	}
 	s.tally[mode]++
-	s.trace.note(head.Ref(), "%s gets a %s%s: %s %s, version %s", r.name, forged, mode, head.Ref(), sightings[c.how], head.ResourceVersion)
+	s.trace.note(head.Ref(), "%s gets a %s%s: %s %s, version %s", r.name, forged, mode, head.Ref(), eventTypes[c.how], head.ResourceVersion)
 	r.dispatch(&e)
 }

@@ -7,16 +7,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/epilog-k8s/epilog/handlers/podfinalizer"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
-	"github.com/epilog-k8s/epilog/shared/view"
-	"github.com/epilog-k8s/epilog/shared/writer"
 )
 
 func TestARemovedGuardIsCaught(t *testing.T) {
@@ -49,36 +46,18 @@ func TestARemovedGuardIsCaught(t *testing.T) {
 }
 
 func unpin(loosen func(*object.Head)) func(*replica, *parts) {
-	return func(_ *replica, p *parts) { p.store = looseStore{p.store, loosen} }
+	return func(_ *replica, p *parts) { p.applier = looseApplier{p.applier, loosen} }
 }
 
-type looseStore struct {
-	writer.Store
+type looseApplier struct {
+	engine.Applier
 	loosen func(*object.Head)
 }
 
-func (l looseStore) loose(head *object.Head) *object.Head {
-	pin := *head
-	l.loosen(&pin)
-	return &pin
-}
-
-func (l looseStore) RemoveFinalizer(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error) {
-	return l.Store.RemoveFinalizer(ctx, l.loose(head), finalizer)
-}
-
-func (l looseStore) PrepareDeletion(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error) {
-	return l.Store.PrepareDeletion(ctx, l.loose(head), finalizer)
-}
-
-func (l looseStore) SetCondition(ctx context.Context, w *object.Workload, c metav1.Condition) (*object.Head, error) {
-	unpinned := *w
-	unpinned.Head = *l.loose(&w.Head)
-	return l.Store.SetCondition(ctx, &unpinned, c)
-}
-
-func (l looseStore) Delete(ctx context.Context, head *object.Head) error {
-	return l.Store.Delete(ctx, l.loose(head))
+func (l looseApplier) Apply(ctx context.Context, target object.Object, op handler.Op) (object.Object, error) {
+	target = target.Copy()
+	l.loosen(target.Header())
+	return l.Applier.Apply(ctx, target, op)
 }
 
 func withoutWitnesses(_ *replica, p *parts) {
@@ -87,7 +66,7 @@ func withoutWitnesses(_ *replica, p *parts) {
 
 type unwitnessed struct{ handler.Handler }
 
-func (u unwitnessed) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
+func (u unwitnessed) Decide(ctx context.Context, v handler.Reader, subject object.Ref, now time.Time) (handler.Plan, error) {
 	p, err := u.Handler.Decide(ctx, v, subject, now)
 	for _, stage := range p.Stages {
 		for i := range stage {
@@ -103,9 +82,9 @@ func withoutSweeps(_ *replica, p *parts) {
 
 type eventsOnly struct{ handler.Handler }
 
-func (e eventsOnly) Notice(how handler.Sighting, obj object.Object) (handler.Cue, bool) {
-	cue, relevant := e.Handler.Notice(how, obj)
-	return cue, relevant && how != handler.Listed
+func (e eventsOnly) Filter(how handler.EventType, obj object.Object) (handler.Request, bool) {
+	request, relevant := e.Handler.Filter(how, obj)
+	return request, relevant && how != handler.Listed
 }
 
 // withoutOwners shows podfinalizer Workloads that no pod owns, to which the last-owner rule does not apply.
@@ -131,14 +110,14 @@ func withoutTracing(_ *replica, p *parts) {
 
 type untraced struct{ handler.Handler }
 
-func (u untraced) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
-	return u.Handler.Decide(ctx, untracedView{v}, subject, now)
+func (u untraced) Decide(ctx context.Context, v handler.Reader, subject object.Ref, now time.Time) (handler.Plan, error) {
+	return u.Handler.Decide(ctx, untracedReader{v}, subject, now)
 }
 
-type untracedView struct{ view.View }
+type untracedReader struct{ handler.Reader }
 
-func (u untracedView) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
-	found, err := u.View.Find(ctx, index, namespace, key)
+func (u untracedReader) Find(ctx context.Context, q handler.Query) ([]object.Object, error) {
+	found, err := u.Reader.Find(ctx, q)
 	return where(found, func(obj object.Object) bool { return rootOf(obj) == "" }), err
 }
 
@@ -175,16 +154,16 @@ type misled struct {
 	misread misreading
 }
 
-func (m misled) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
-	return m.Handler.Decide(ctx, misleadingView{v, m.misread}, subject, now)
+func (m misled) Decide(ctx context.Context, v handler.Reader, subject object.Ref, now time.Time) (handler.Plan, error) {
+	return m.Handler.Decide(ctx, misleadingReader{v, m.misread}, subject, now)
 }
 
-type misleadingView struct {
-	view.View
+type misleadingReader struct {
+	handler.Reader
 	misread misreading
 }
 
-func (m misleadingView) Get(ctx context.Context, ref object.Ref) (object.Object, error) {
-	obj, err := m.View.Get(ctx, ref)
+func (m misleadingReader) Get(ctx context.Context, ref object.Ref) (object.Object, error) {
+	obj, err := m.Reader.Get(ctx, ref)
 	return m.misread(ref, obj, err)
 }

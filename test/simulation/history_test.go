@@ -65,7 +65,7 @@ func newSimulation(with setup) *simulation {
 		s.trace = &trace{began: time.Now()}
 	}
 	c := &cluster{history: []state{nil}, byEpilog: map[int]bool{}, used: map[object.Ref]bool{}, tally: tally{}}
-	c.changed = func(how handler.Sighting, obj object.Object) {
+	c.changed = func(how handler.EventType, obj object.Object) {
 		s.trace.changed(how, obj)
 		s.announce(claim{how, obj})
 	}

@@ -32,7 +32,7 @@ const (
 )
 
 func (w write) opens(win window, now int) int {
-	return min(now, [...]int{atTheWrite: now, sinceWitness: w.sentAt, sinceDecision: w.reads.objects, sinceHoldRead: min(w.reads.namespace, w.reads.objects)}[win])
+	return min(now, [...]int{atTheWrite: now, sinceWitness: w.sentAt, sinceDecision: w.reads.objects, sinceHoldRead: min(w.reads.holds, w.reads.objects)}[win])
 }
 
 // rule is something that no write may do.

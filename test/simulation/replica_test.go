@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/epilog-k8s/epilog/handlers/orphanpod"
@@ -10,29 +9,27 @@ import (
 	"github.com/epilog-k8s/epilog/handlers/podfinalizer"
 	"github.com/epilog-k8s/epilog/handlers/slicereplacer"
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/policy"
-	"github.com/epilog-k8s/epilog/shared/view"
-	"github.com/epilog-k8s/epilog/shared/writer"
 )
 
 // replica is one process of epilog. It does one event, ping or timer at a time.
 type replica struct {
-	name       string
-	sim        *simulation
-	dispatcher *dispatch.Dispatcher
-	ctx        context.Context
-	kill       context.CancelFunc
+	name   string
+	sim    *simulation
+	engine *engine.Engine
+	ctx    context.Context
+	kill   context.CancelFunc
 
-	busy    bool
-	stalled int // until this step
-	timers  []dispatch.Due
-	event   *event.Event // the one in hand
-	reads   reads        // of the decision in hand
+	busy      bool
+	stalled   int          // until this step
+	event     *event.Event // the one in hand
+	reads     reads        // of the decision in hand
+	decidedAt time.Time
+	readings  []reading // of the work in hand
 }
 
 // parts are what a replica is made of, so that a test can wrap them.
@@ -40,42 +37,40 @@ type parts struct {
 	policy policy.Policy
 	// handler wraps each handler.
 	handler func(handler.Handler) handler.Handler
-	store   writer.Store
+	applier engine.Applier
 }
 
 func (s *simulation) newReplica(name string) *replica {
 	r := &replica{name: name, sim: s}
 	r.ctx, r.kill = context.WithCancel(context.Background())
-	p := parts{policy: s.policy, store: store{r}, handler: func(h handler.Handler) handler.Handler { return h }}
+	p := parts{policy: s.policy, applier: applier{r}, handler: func(h handler.Handler) handler.Handler { return h }}
 	if s.sabotage != nil {
 		s.sabotage(r, &p)
 	}
-	config := dispatch.Config{
-		Source: source{r}, Report: r.report, Horizon: time.Hour, Serial: true,
-		Writer: writer.Writer{Store: p.store, Scope: object.Scope{All: true}, Now: time.Now, Brakes: []writer.Brake{turnstile{r}}},
+	config := engine.Config{
+		Source: source{r}, Report: r.report, TimerHorizon: time.Hour, Serial: true,
+		Applier: p.applier, Scope: object.Scope{All: true}, Now: time.Now, Brakes: []engine.Brake{turnstile{r}},
 	}
 	for _, newHandler := range []func(policy.Policy) handler.Handler{podfinalizer.New, slicereplacer.New, workloadgc.New, orphanworkload.New, orphanpod.New} {
 		config.Handlers = append(config.Handlers, observed{p.handler(newHandler(p.policy)), r})
 	}
-	r.dispatcher = dispatch.New(config)
+	r.engine = engine.New(config)
 	return r
 }
 
-func (r *replica) start(e *event.Event, work func() dispatch.Outcome) {
-	r.busy, r.event = true, e
+func (r *replica) start(e *event.Event, work func()) {
+	r.busy, r.event, r.readings = true, e, nil
 	go func() {
-		r.timers = append(r.timers, work().Later...)
+		work()
 		r.busy = false
 	}()
 }
 
 func (r *replica) dispatch(e *event.Event) {
-	r.start(e, func() dispatch.Outcome {
-		outcome, err := r.dispatcher.Dispatch(r.ctx, e)
-		if err != nil {
+	r.start(e, func() {
+		if _, err := r.engine.Handle(r.ctx, e); err != nil {
 			panic(err) // the simulation sends only well-formed events
 		}
-		return outcome
 	})
 }
 
@@ -85,18 +80,18 @@ func (r *replica) ping() {
 }
 
 func (r *replica) wake() {
-	i := slices.IndexFunc(r.timers, func(due dispatch.Due) bool { return !due.At.After(time.Now()) })
-	if i < 0 {
-		return
+	due := false
+	for _, at := range r.engine.Timers() {
+		due = due || !at.After(time.Now())
 	}
-	due := r.timers[i]
-	r.timers = slices.DeleteFunc(r.timers, func(other dispatch.Due) bool { return other.Task == due.Task })
-	r.sim.tally[timerFired]++
-	r.sim.trace.note(due.Subject(), "%s wakes for %s", r.name, due.Subject())
-	r.start(nil, func() dispatch.Outcome { return r.dispatcher.Do(r.ctx, due) })
+	if due {
+		r.sim.tally[timerFired]++
+		r.sim.trace.note(object.Ref{}, "%s wakes for its timers", r.name)
+		r.start(nil, func() { r.engine.RunDue(r.ctx, "") })
+	}
 }
 
-func (r *replica) report(f plan.Finding) {
+func (r *replica) report(f handler.Finding) {
 	r.sim.mu.Lock()
 	defer r.sim.mu.Unlock()
 	r.sim.tally[feature(f.Handler+" "+string(f.State)+" "+f.Reason)]++
@@ -108,19 +103,19 @@ type observed struct {
 	replica *replica
 }
 
-func (o observed) Decide(ctx context.Context, v view.View, subject object.Ref, now time.Time) (plan.Plan, error) {
+func (o observed) Decide(ctx context.Context, v handler.Reader, subject object.Ref, now time.Time) (handler.Plan, error) {
 	o.replica.reads = noReads
-	return o.Handler.Decide(ctx, v, subject, now)
+	defer func() { o.replica.decidedAt = time.Now() }()
+	return o.Handler.Decide(ctx, watchedReader{v, o.replica}, subject, now)
 }
 
-// turnstile stops each of the writer's goroutines before its first request.
-// They then go on one at a time, so two that send equal requests keep a fixed order.
+// turnstile stops each change before its first request, so that two which send equal requests keep a fixed order.
 type turnstile struct{ *replica }
 
-func (t turnstile) Admit(_ context.Context, c plan.Change) *plan.Finding {
+func (t turnstile) Admit(_ context.Context, _ handler.Description, c handler.Change) *handler.Finding {
 	// A replica that has crashed is refused its next request too.
 	_ = t.request(request{verb: takeUp, ref: c.Target.Header().Ref(), detail: string(c.Action) + ", " + c.Reason})
 	return nil
 }
 
-func (turnstile) Refund(context.Context, plan.Change) {}
+func (turnstile) Refund(context.Context, handler.Description, handler.Change) {}

@@ -16,7 +16,7 @@ const (
 	list   verb = "lists"
 	patch  verb = "patches"
 	remove verb = "deletes"
-	takeUp verb = "takes up" // no request, but the writer's start on a change
+	takeUp verb = "takes up" // no request, but the engine's start on a change
 )
 
 // request is one that was sent and has not yet reached the cluster.

@@ -4,25 +4,20 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/view"
 )
 
-// A view shares its reads for as long as shared/cluster's does.
-const (
-	sharedFor = 3 * time.Second
-	steadyFor = time.Minute
-)
+// currentFor is how old the engine promises that a shared read is at most, unless it is stale by request.
+const currentFor = 3 * time.Second
 
-// reads is the oldest revisions that a decision was shown. Steady listings do not count: no change may rest on one.
-type reads struct{ objects, namespace int }
+// reads is the oldest revisions that a decision may have been shown, of objects and for holds.
+type reads struct{ objects, holds int }
 
 var noReads = reads{math.MaxInt, math.MaxInt}
 
@@ -30,130 +25,110 @@ var noReads = reads{math.MaxInt, math.MaxInt}
 type reading struct {
 	state
 	revision int
-	at       time.Time
+	// ref has no name if the request was a listing.
+	ref object.Ref
+	// at is when the last page arrived.
+	at time.Time
 }
 
 func (r *replica) read(v verb, ref object.Ref, detail string) (got reading, err error) {
 	err = r.request(request{verb: v, ref: ref, detail: detail, do: func(int) error {
-		got = reading{r.sim.state(), r.sim.revision(), time.Now()}
+		got = reading{r.sim.state(), r.sim.revision(), ref, time.Now()}
 		return nil
 	}})
 	return got, err
 }
 
-func (r reading) object(ref object.Ref) (object.Object, error) {
-	if obj := r.get(ref); obj != nil {
+// oldestShared returns the oldest revision with which the engine may answer a read that was asked for at that time.
+// It goes by the engine's promise, and not by its cache.
+func (r *replica) oldestShared(ref object.Ref, asked time.Time) int {
+	oldest := math.MaxInt
+	for _, got := range r.readings {
+		if got.ref == ref && asked.Sub(got.at) <= currentFor {
+			oldest = min(oldest, got.revision)
+		}
+	}
+	return oldest
+}
+
+// oldestForHolds is oldestShared for the check for holds, which may read anything once the decision has been made.
+func (r *replica) oldestForHolds() int {
+	oldest := math.MaxInt
+	for _, got := range r.readings {
+		if r.decidedAt.Sub(got.at) <= currentFor {
+			oldest = min(oldest, got.revision)
+		}
+	}
+	return oldest
+}
+
+// source is a replica's engine.Source.
+type source struct{ *replica }
+
+func (s source) Get(_ context.Context, ref object.Ref) (object.Object, error) {
+	got, err := s.read(get, ref, "")
+	if err != nil {
+		return nil, err
+	}
+	s.readings = append(s.readings, got)
+	if obj := got.get(ref); obj != nil {
 		return obj, nil
 	}
 	return nil, fault.New(fault.Gone, "the object is gone")
 }
 
-// source is a replica's view.Source.
-type source struct{ *replica }
-
-func (s source) View() view.View {
-	return &sharingView{replica: s.replica, shared: map[query]reading{}}
-}
-
 // List gives every page at the revision of the first, as the API server does.
-func (s source) List(_ context.Context, kind schema.GroupKind, _, token string) (view.Page, error) {
-	got, err := s.read(list, object.Ref{Kind: kind}, "a sweep's page")
+func (s source) List(_ context.Context, options object.ListOptions) (object.Page, error) {
+	got, err := s.read(list, object.Ref{Kind: options.Kind, Namespace: options.Namespace}, options.Selector)
 	if err != nil {
-		return view.Page{}, err
+		return object.Page{}, err
 	}
-	revision, from := got.revision, 0
-	if token != "" {
-		if _, err := fmt.Sscan(token, &revision, &from); err != nil {
-			return view.Page{}, err
+	from := 0
+	if options.Token != "" {
+		if _, err := fmt.Sscan(options.Token, &got.revision, &from); err != nil {
+			return object.Page{}, err
 		}
 	}
-	rest := where(s.sim.history[revision], func(obj object.Object) bool { return obj.Header().GroupKind() == kind })[from:]
+	s.readings = append(s.readings, got)
+	selector, err := labels.Parse(options.Selector)
+	if err != nil {
+		return object.Page{}, err
+	}
+	rest := where(s.sim.history[got.revision], func(obj object.Object) bool {
+		head := obj.Header()
+		inNamespace := options.Namespace == "" || head.Namespace == options.Namespace
+		return head.GroupKind() == options.Kind && inNamespace && selector.Matches(labels.Set(head.Labels))
+	})[from:]
 	if size := s.sim.pageSize; len(rest) > size {
-		return view.Page{Objects: rest[:size], Next: fmt.Sprint(revision, from+size)}, nil
+		return object.Page{Objects: rest[:size], Next: fmt.Sprint(got.revision, from+size)}, nil
 	}
-	return view.Page{Objects: rest}, nil
+	return object.Page{Objects: rest}, nil
 }
 
-type sharingView struct {
-	*replica
-	shared map[query]reading
+// watchedReader notes how old a decision's reads may be. Stale listings do not count, because no change may rest on one.
+type watchedReader struct {
+	handler.Reader
+	replica *replica
 }
 
-// query is a listing, or without an index the read of a Namespace.
-type query struct {
-	index               *view.Index
-	namespace, selector string
+func (w watchedReader) Get(ctx context.Context, ref object.Ref) (object.Object, error) {
+	asked, before := time.Now(), len(w.replica.readings)
+	obj, err := w.Reader.Get(ctx, ref)
+	switch reads := &w.replica.reads; {
+	case ref.Namespace == "":
+		reads.objects = min(reads.objects, w.replica.oldestShared(ref, asked))
+	case len(w.replica.readings) > before:
+		reads.objects = min(reads.objects, w.replica.readings[before].revision)
+	}
+	return obj, err
 }
 
-func (v *sharingView) share(q query, keep time.Duration, read func() (reading, error)) (reading, error) {
-	if got, ok := v.shared[q]; ok && time.Since(got.at) <= keep {
-		return got, nil
+func (w watchedReader) Find(ctx context.Context, q handler.Query) ([]object.Object, error) {
+	asked := time.Now()
+	found, err := w.Reader.Find(ctx, q)
+	if q.Freshness == handler.Current || q.Freshness == handler.AfterEarlierReads {
+		oldest := w.replica.oldestShared(object.Ref{Kind: q.Index.Kind, Namespace: q.Namespace}, asked)
+		w.replica.reads.objects = min(w.replica.reads.objects, oldest)
 	}
-	got, err := read()
-	if err == nil {
-		v.shared[q] = got
-	}
-	return got, err
-}
-
-func (v *sharingView) Get(_ context.Context, ref object.Ref) (object.Object, error) {
-	read, oldest := func() (reading, error) { return v.read(get, ref, "") }, &v.reads.objects
-	var got reading
-	var err error
-	if ref.Kind == object.NamespaceKind {
-		got, err = v.share(query{namespace: ref.Name}, sharedFor, read)
-		oldest = &v.reads.namespace
-	} else {
-		got, err = read()
-	}
-	if err != nil {
-		return nil, err
-	}
-	*oldest = min(*oldest, got.revision)
-	return got.object(ref)
-}
-
-func (v *sharingView) getForHold(_ context.Context, ref object.Ref) (object.Object, error) {
-	got, err := v.share(query{namespace: ref.String()}, sharedFor, func() (reading, error) { return v.read(get, ref, "for a hold") })
-	if err != nil {
-		return nil, err
-	}
-	v.reads.namespace = min(v.reads.namespace, got.revision)
-	return got.object(ref)
-}
-
-func (v *sharingView) Find(ctx context.Context, index *view.Index, namespace, key string) ([]object.Object, error) {
-	if index.ByName {
-		return view.GetByName(ctx, v.getForHold, index, key)
-	}
-	keep := sharedFor
-	if index.Steady {
-		keep = steadyFor
-	}
-	for _, text := range index.Selectors(key) {
-		selector, err := labels.Parse(text)
-		if err != nil {
-			return nil, err
-		}
-		got, err := v.share(query{index, namespace, text}, keep, func() (reading, error) {
-			return v.read(list, object.Ref{Kind: index.Kind, Namespace: namespace}, text)
-		})
-		if err != nil {
-			return nil, err
-		}
-		if !index.Steady {
-			v.reads.objects = min(v.reads.objects, got.revision)
-		}
-		found := where(got.state, func(obj object.Object) bool {
-			head := obj.Header()
-			return head.Namespace == namespace && head.GroupKind() == index.Kind && selector.Matches(labels.Set(head.Labels)) && slices.Contains(index.KeysOf(obj), key)
-		})
-		switch {
-		case len(found) > 0 && index.Reduce != nil:
-			return index.Reduce(found), nil
-		case len(found) > 0:
-			return found, nil
-		}
-	}
-	return nil, nil
+	return found, err
 }

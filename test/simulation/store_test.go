@@ -2,50 +2,43 @@ package simulation
 
 import (
 	"context"
+	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
-// store is a replica's writer.Store. It has every write judged before it takes effect.
-type store struct{ *replica }
+// applier is a replica's engine.Applier. It has every write judged before it takes effect, and has a model of writes of its own.
+type applier struct{ *replica }
 
-func (s store) Get(_ context.Context, ref object.Ref) (object.Object, error) {
-	got, err := s.read(get, ref, "a witness")
-	if err != nil {
-		return nil, err
+func (s applier) Apply(_ context.Context, target object.Object, op handler.Op) (object.Object, error) {
+	head := target.Header()
+	switch op := op.(type) {
+	case handler.Patch:
+		// A merge patch replaces the whole list.
+		return s.write(patch, head, "without "+op.RemoveFinalizer, func(obj object.Object) {
+			obj.Header().Finalizers = head.FinalizersExcept(op.RemoveFinalizer)
+		})
+	case handler.SetCondition:
+		return s.write(patch, head, op.Type+", "+op.Reason, func(obj object.Object) {
+			setCondition(&obj.(*object.Workload).Status.Conditions, op.Type, metav1.ConditionTrue, op.Reason)
+		})
+	case handler.Delete:
+		return s.write(remove, head, "", func(obj object.Object) {
+			if !obj.Header().Deleting() {
+				obj.Header().Deleted = timestamp()
+			}
+		})
+	default:
+		panic(fmt.Sprintf("no clean-up takes a %T", op))
 	}
-	return got.object(ref)
-}
-
-// RemoveFinalizer replaces the whole list, as a merge patch does.
-func (s store) RemoveFinalizer(_ context.Context, head *object.Head, finalizer string) (*object.Head, error) {
-	return s.write(patch, head, "without "+finalizer, func(obj object.Object) { obj.Header().Finalizers = head.FinalizersExcept(finalizer) })
-}
-
-func (s store) PrepareDeletion(ctx context.Context, head *object.Head, finalizer string) (*object.Head, error) {
-	return s.RemoveFinalizer(ctx, head, finalizer)
-}
-
-func (s store) SetCondition(_ context.Context, w *object.Workload, c metav1.Condition) (*object.Head, error) {
-	return s.write(patch, &w.Head, c.Type+", "+c.Reason, func(obj object.Object) {
-		setCondition(&obj.(*object.Workload).Status.Conditions, c.Type, c.Status, c.Reason)
-	})
-}
-
-func (s store) Delete(_ context.Context, head *object.Head) error {
-	_, err := s.write(remove, head, "", func(obj object.Object) {
-		if !obj.Header().Deleting() {
-			obj.Header().Deleted = timestamp()
-		}
-	})
-	return err
 }
 
 // write takes an empty UID or resourceVersion for no pin, as the API server does.
-func (s store) write(v verb, pin *object.Head, detail string, change func(object.Object)) (*object.Head, error) {
+func (s applier) write(v verb, pin *object.Head, detail string, change func(object.Object)) (object.Object, error) {
 	var after object.Object
 	err := s.request(request{verb: v, ref: pin.Ref(), detail: detail, do: func(sentAt int) error {
 		before := s.sim.state().get(pin.Ref())
@@ -58,7 +51,7 @@ func (s store) write(v verb, pin *object.Head, detail string, change func(object
 		}
 		after = before.Copy()
 		change(after)
-		s.sim.judge(write{before: before, after: after, deletes: v == remove, policy: s.sim.policy, sentAt: sentAt, reads: s.reads})
+		s.sim.judge(write{before: before, after: after, deletes: v == remove, policy: s.sim.policy, sentAt: sentAt, reads: reads{s.reads.objects, s.oldestForHolds()}})
 		s.sim.update(after)
 		s.sim.byEpilog[s.sim.revision()] = true
 		return nil
@@ -66,5 +59,5 @@ func (s store) write(v verb, pin *object.Head, detail string, change func(object
 	if err != nil {
 		return nil, err
 	}
-	return after.Header(), nil
+	return after, nil
 }

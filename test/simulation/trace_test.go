@@ -42,7 +42,7 @@ func (t *trace) close() {
 	}
 }
 
-func (t *trace) changed(how handler.Sighting, obj object.Object) {
+func (t *trace) changed(how handler.EventType, obj object.Object) {
 	if t == nil {
 		return
 	}

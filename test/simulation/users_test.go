@@ -7,7 +7,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/epilog-k8s/epilog/shared/brakes"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
@@ -23,7 +22,7 @@ var usualActs = []act{
 	{"a user deletes a pod", 4, func(w *world) {
 		pick(w, func(pod *object.Pod) bool { return pod.Terminal() || w.oneIn(3) }, func(pod *object.Pod) { w.delete(pod) })
 	}},
-	{"a user lifts a hold", 3, func(w *world) { change(w, onHold, func(obj object.Object) { annotate(obj, brakes.HoldKey, "") }) }},
+	{"a user lifts a hold", 3, func(w *world) { change(w, onHold, func(obj object.Object) { annotate(obj, policy.HoldKey, "") }) }},
 	{"another controller removes its finalizer", 3, func(w *world) {
 		pick(w, backedUp, func(obj object.Object) { w.release(obj, foreignFinalizer) })
 	}},
@@ -70,8 +69,8 @@ func upheavals(acts []act) []act {
 
 func namespaced(obj object.Object) bool { return obj.Header().Namespace != "" }
 func backedUp(obj object.Object) bool   { return obj.Header().Holds(foreignFinalizer) }
-func onHold(obj object.Object) bool     { return obj.Header().Annotations[brakes.HoldKey] != "" }
-func hold(obj object.Object)            { annotate(obj, brakes.HoldKey, "true") }
+func onHold(obj object.Object) bool     { return obj.Header().Annotations[policy.HoldKey] != "" }
+func hold(obj object.Object)            { annotate(obj, policy.HoldKey, "true") }
 
 func submit(w *world) {
 	switch a := oneOf(w, w.apps...); a.shape {

@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"github.com/epilog-k8s/epilog/shared/batch"
-	"github.com/epilog-k8s/epilog/shared/brakes"
-	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/policy"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
@@ -44,7 +42,7 @@ func newCast(number int) cast {
 
 		job = fixture.Job(name("run"))
 	)
-	job.Job.Spec.ManagedBy, job.Job.Spec.Completions, job.Job.Spec.Parallelism = new(object.JobRunner), new(int32(jobSize)), new(int32(jobSize))
+	job.Job.Spec.ManagedBy, job.Job.Spec.Completions, job.Job.Spec.Parallelism = new(batch.RunnerName), new(int32(jobSize)), new(int32(jobSize))
 
 	return cast{
 		all: []fixture.Builder{
@@ -52,7 +50,7 @@ func newCast(number int) cast {
 			survivor, replaced, fixture.GroupWorkload(name("mended"), 2).OwnedBy(survivor, replaced), fixture.Pod(name("replacement")).Group(name("mended"), 2).Gated(),
 			unreplaced, fixture.GroupWorkload(name("short"), 1).OwnedBy(unreplaced),
 			oldSlice, fixture.Slice(name("current"), live).Replaces(name("old")).Reserved(), fixture.Slice(name("pending"), live).Replaces(name("current")),
-			expiring, finished("held").Label(brakes.HoldKey, "true"), finished("kept").Annotate(policy.RetentionKey, "1d"),
+			expiring, finished("held").Label(policy.HoldKey, "true"), finished("kept").Annotate(policy.RetentionKey, "1d"),
 			tracked("uncounted", live), orphanPod,
 			// The orphan is the youngest, so by the time that it has gone every look-alike has been judged at full age.
 			orphan,

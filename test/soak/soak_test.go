@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/product"
 )
@@ -69,7 +69,7 @@ func TestRunStaysRightAndFlatUnderChurn(t *testing.T) {
 
 	applied := map[string]int{}
 	for _, finding := range epilog.Findings() {
-		if finding.State == plan.Applied {
+		if finding.State == handler.Applied {
 			applied[finding.Handler]++
 		}
 	}

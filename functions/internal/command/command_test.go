@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/epilog-k8s/epilog/functions/internal/command"
+	"github.com/epilog-k8s/epilog/functions/internal/report"
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
-	"github.com/epilog-k8s/epilog/shared/report"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 

@@ -10,11 +10,12 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/epilog-k8s/epilog/shared/explain"
+	"github.com/epilog-k8s/epilog/functions/internal/explain"
+	"github.com/epilog-k8s/epilog/functions/internal/report"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/report"
 )
 
 // explainable are the kinds, each with kubectl's other spellings of it.
@@ -123,7 +124,7 @@ func (e *explainCommand) run(command *cobra.Command) error {
 			err = errors.Join(err, report.WriteJSON(e.Out, line))
 		}
 	default:
-		fmt.Fprint(e.Out, tree.Text(explainer.Config.Writer.Now()))
+		fmt.Fprint(e.Out, tree.Text(explainer.Config.Now()))
 	}
 	return err
 }
@@ -138,31 +139,30 @@ func (e *explainCommand) explainer(ctx context.Context) (explainer explain.Expla
 		return explainer, err
 	}
 	if !e.namespaced {
-		live.Config.Writer.Scope, err = e.Scope(object.Scope{All: true})
+		live.Config.Scope, err = e.Scope(object.Scope{All: true})
 		if err != nil {
 			return explainer, err
 		}
 	}
 	explainer.Config, explainer.DryRun = live.Config, live.Client.DryRun()
-	return explainer, requireNamespaces(ctx, live.Client, live.Config.Writer.Scope)
+	return explainer, requireNamespaces(ctx, live.Client, live.Config.Scope)
 }
 
 // locate finds the one namespace in scope that has the object.
 func (e *explainCommand) locate(ctx context.Context, explainer explain.Explainer) (string, error) {
-	scope := explainer.Config.Writer.Scope
+	scope := explainer.Config.Scope
 	if len(scope.Namespaces) == 1 {
 		return scope.Namespaces[0], nil
 	}
 	if e.files == nil {
 		return "", fmt.Errorf("say which namespace %s is in, with -n", e.ref)
 	}
-	saved, err := explainer.Config.Source.List(ctx, e.ref.Kind, "", "")
 	var found []string
-	for _, obj := range saved.Objects {
-		if head := obj.Header(); head.Name == e.ref.Name && scope.Contains(head.Namespace) {
+	err := engine.Visit(ctx, explainer.Config.Source, scope, e.ref.Kind, func(obj object.Object) {
+		if head := obj.Header(); head.Name == e.ref.Name {
 			found = append(found, head.Namespace)
 		}
-	}
+	})
 	switch {
 	case err != nil:
 		return "", err

@@ -36,11 +36,11 @@ func requireNamespaces(ctx context.Context, client *cluster.Client, scope object
 
 // warnOfAbsentNamespaces is for the commands that keep running, which may start before a namespace is created.
 func warnOfAbsentNamespaces(ctx context.Context, live settings.Live, log *slog.Logger) {
-	for _, namespace := range absent(ctx, live.Client, live.Config.Writer.Scope.Namespaces...) {
+	for _, namespace := range absent(ctx, live.Client, live.Config.Scope.Namespaces...) {
 		log.Warn("the namespace does not exist; check -n", "namespace", namespace)
 	}
-	if live.Applies() && len(absent(ctx, live.Client, live.Shelf.Namespace)) > 0 {
-		log.Warn("the state namespace does not exist, so this process cannot be paused; check --state-namespace", "namespace", live.Shelf.Namespace)
+	if live.Applies() && len(absent(ctx, live.Client, live.ConfigMaps.Namespace)) > 0 {
+		log.Warn("the state namespace does not exist, so this process cannot be paused; check --state-namespace", "namespace", live.ConfigMaps.Namespace)
 	}
 }
 

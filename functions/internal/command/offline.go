@@ -10,23 +10,22 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
+	"github.com/epilog-k8s/epilog/shared/memory"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/snapshot"
-	"github.com/epilog-k8s/epilog/shared/writer"
 	"github.com/epilog-k8s/epilog/sources/dump"
 )
 
-// offline returns what a dispatcher needs to work on saved objects, but for where findings go.
-func (o *options) offline(ctx context.Context, files []string, progress func(read int)) (dispatch.Config, error) {
+// offline returns what an engine needs to work on saved objects, but for where findings go.
+func (o *options) offline(ctx context.Context, files []string, progress func(read int)) (engine.Config, error) {
 	scope, err := o.Scope(object.Scope{All: true})
 	if err != nil {
-		return dispatch.Config{}, err
+		return engine.Config{}, err
 	}
 	// Nearly all of the heap is the saved objects, and by default garbage may grow to the same
 	// size again. For 20,000 Workloads this lowers the peak from 97 MiB to 80.
 	debug.SetGCPercent(40)
-	saved, unseen, read := snapshot.New(), newUnseen(scope), 0
+	saved, unseen, read := memory.New(), newUnseen(scope), 0
 	err = o.readDumps(ctx, files, func(obj object.Object) {
 		saved.Put(obj)
 		unseen.see(obj.Header().Ref())
@@ -36,7 +35,7 @@ func (o *options) offline(ctx context.Context, files []string, progress func(rea
 	if err == nil {
 		err = unseen.err()
 	}
-	return dispatch.Config{Handlers: o.handlers, Source: saved, Serial: true, Writer: writer.Writer{Scope: scope, Now: time.Now, Brakes: o.brakes()}}, err
+	return engine.Config{Handlers: o.handlers, Source: saved, Serial: true, Scope: scope, Now: time.Now, Brakes: o.brakes()}, err
 }
 
 func (o *options) readDumps(ctx context.Context, files []string, emit func(object.Object)) error {

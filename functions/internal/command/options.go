@@ -11,13 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/epilog-k8s/epilog/functions/internal/report"
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/functions/internal/storage"
-	"github.com/epilog-k8s/epilog/shared/brakes"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/report"
-	"github.com/epilog-k8s/epilog/shared/writer"
 )
 
 // options are the flags that all commands share.
@@ -28,7 +27,7 @@ type options struct {
 	handlerNames []string
 	output       string
 	// limit is --max-changes.
-	limit *brakes.Cap
+	limit *engine.Cap
 
 	handlers []handler.Handler
 	format   report.Format
@@ -84,18 +83,18 @@ func complete(command *cobra.Command, flag string, values ...string) {
 func (o *options) addMaxChanges(command *cobra.Command) {
 	command.Flags().Func("max-changes", "Make, or plan, no more than this `number` of changes", func(text string) error {
 		limit, err := strconv.Atoi(text)
-		if o.limit = (&brakes.Cap{Limit: limit}); err != nil || limit < 0 {
+		if o.limit = (&engine.Cap{Limit: limit}); err != nil || limit < 0 {
 			return errors.New("must be a number that is not negative")
 		}
 		return nil
 	})
 }
 
-func (o *options) brakes() []writer.Brake {
+func (o *options) brakes() []engine.Brake {
 	if o.limit == nil {
 		return nil
 	}
-	return []writer.Brake{o.limit}
+	return []engine.Brake{o.limit}
 }
 
 // connect is for commands that are of no use until the cluster answers.
@@ -104,7 +103,7 @@ func (o *options) connect(ctx context.Context) (settings.Live, error) {
 	if err != nil {
 		return live, err
 	}
-	live.Config.Writer.Brakes = o.brakes()
+	live.Config.Brakes = o.brakes()
 	return live, live.Client.Check(ctx)
 }
 
@@ -114,7 +113,7 @@ func (o *options) checkedLive(ctx context.Context) (settings.Live, error) {
 	if err != nil {
 		return live, err
 	}
-	return live, requireNamespaces(ctx, live.Client, live.Config.Writer.Scope)
+	return live, requireNamespaces(ctx, live.Client, live.Config.Scope)
 }
 
 func (o *options) log() *slog.Logger { return slog.New(slog.NewTextHandler(o.Err, nil)) }

@@ -9,11 +9,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/epilog-k8s/epilog/functions/internal/installation"
+	"github.com/epilog-k8s/epilog/functions/internal/report"
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
-	"github.com/epilog-k8s/epilog/shared/brakes"
 	"github.com/epilog-k8s/epilog/shared/handler"
-	"github.com/epilog-k8s/epilog/shared/installation"
-	"github.com/epilog-k8s/epilog/shared/report"
 	"github.com/epilog-k8s/epilog/shared/state"
 )
 
@@ -111,10 +110,10 @@ func (p *pauseCommand) run(ctx context.Context) error {
 			return err
 		}
 	}
-	brake := &brakes.Pause{Shelf: state.Shelf{ConfigMaps: client, Namespace: target.Namespace}}
+	brake := &state.Pause{ConfigMaps: state.ConfigMaps{Client: client, Namespace: target.Namespace}}
 	paused, changed, err := brake.Set(ctx, p.pause, p.only...)
 	if err != nil {
-		return fmt.Errorf("cannot write ConfigMap %s/%s: %w", target.Namespace, brakes.PauseObject, err)
+		return fmt.Errorf("cannot write ConfigMap %s/%s: %w", target.Namespace, state.PauseObject, err)
 	}
 
 	if p.force {
@@ -127,7 +126,7 @@ func (p *pauseCommand) run(ctx context.Context) error {
 }
 
 // outcome describes the whole pause as it now stands, which may be more or less than was just asked for.
-func (p *pauseCommand) outcome(paused brakes.Paused, changed bool) string {
+func (p *pauseCommand) outcome(paused state.Paused, changed bool) string {
 	verb := "is paused"
 	switch {
 	case !paused.All && len(paused.Handlers) == 0 && changed:

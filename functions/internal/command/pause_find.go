@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/epilog-k8s/epilog/functions/internal/installation"
+	"github.com/epilog-k8s/epilog/functions/internal/report"
 	"github.com/epilog-k8s/epilog/shared/fault"
-	"github.com/epilog-k8s/epilog/shared/installation"
-	"github.com/epilog-k8s/epilog/shared/report"
 )
 
 // usualNamespace is where the shipped manifests install epilog.

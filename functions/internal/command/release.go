@@ -13,13 +13,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/epilog-k8s/epilog/functions/internal/report"
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
-	"github.com/epilog-k8s/epilog/handlers/leftover"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/handlers/release"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
-	"github.com/epilog-k8s/epilog/shared/plan"
-	"github.com/epilog-k8s/epilog/shared/report"
 )
 
 type releaseCommand struct {
@@ -54,14 +53,14 @@ func (r *releaseCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	scope := live.Config.Writer.Scope
+	scope := live.Config.Scope
 	alive := requireNoKueue(ctx, live)
-	release := leftover.New(scope, alive == nil)
-	live.Config.Handlers = []handler.Handler{release}
+	releaser := release.New(scope, alive == nil)
+	live.Config.Handlers = []handler.Handler{releaser}
 
 	var listed confirmed
 	preview := live.Config
-	preview.Writer.Store = nil
+	preview.Applier = nil
 	if alive != nil {
 		if !findsAnything(ctx, preview) {
 			return alive
@@ -84,8 +83,8 @@ func (r *releaseCommand) run(ctx context.Context) error {
 		if err := requireNoKueue(ctx, live); err != nil && alive == nil { // the question may have stood for long
 			return err
 		}
-		live.Config.Writer.Brakes = append(live.Config.Writer.Brakes, &listed)
-		_, failedToApply, err := r.sweep(ctx, live.Config, func(plan.Finding) {})
+		live.Config.Brakes = append(live.Config.Brakes, &listed)
+		_, failedToApply, err := r.sweep(ctx, live.Config, func(handler.Finding) {})
 		if err != nil {
 			return err
 		}
@@ -99,17 +98,17 @@ func (r *releaseCommand) run(ctx context.Context) error {
 	if failed == nil {
 		return nil
 	}
-	unconverted := r.adviseOnConversion(ctx, live.Client, scope, release.Describe().Sweeps)
+	unconverted := r.adviseOnConversion(ctx, live.Client, scope, releaser.Describe().Sweeps)
 	if unconverted != nil && fault.Is(failed, fault.WebhookDown) {
 		return unconverted // The failure's own words advise bringing Kueue back.
 	}
 	return failed
 }
 
-func findsAnything(ctx context.Context, preview dispatch.Config) bool {
+func findsAnything(ctx context.Context, preview engine.Config) bool {
 	var found atomic.Bool
-	preview.Report = func(plan.Finding) { found.Store(true) }
-	dispatch.New(preview).Sweep(ctx)
+	preview.Report = func(handler.Finding) { found.Store(true) }
+	engine.New(preview).Sweep(ctx)
 	return found.Load()
 }
 
@@ -125,16 +124,16 @@ func requireNoKueue(ctx context.Context, live settings.Live) error {
 }
 
 // sweep returns what failed in the cluster apart from err, after which the command cannot go on.
-func (r *releaseCommand) sweep(ctx context.Context, config dispatch.Config, also func(plan.Finding)) (tally report.Tally, failed, err error) {
+func (r *releaseCommand) sweep(ctx context.Context, config engine.Config, also func(handler.Finding)) (tally report.Tally, failed, err error) {
 	printer := report.NewPrinter(r.Out, r.format)
-	config.Report = func(f plan.Finding) {
+	config.Report = func(f handler.Finding) {
 		printer.Print(f)
 		also(f)
 	}
-	failed = verdict(nil, dispatch.New(config).Sweep(ctx))
+	failed = verdict(nil, engine.New(config).Sweep(ctx))
 	tally, err = printer.Flush()
 	if failed == nil || tally != (report.Tally{}) {
-		fmt.Fprintf(r.prose(tally), "In %s: %s.\n", config.Writer.Scope, tally)
+		fmt.Fprintf(r.prose(tally), "In %s: %s.\n", config.Scope, tally)
 	}
 	if err == nil && ctx.Err() != nil {
 		err = cmp.Or(failed, ctx.Err())
@@ -157,17 +156,17 @@ func (r *releaseCommand) confirm(finalizers int, server string) error {
 // confirmed is a brake that lets through only the objects that the person was shown.
 type confirmed struct{ uids sync.Map }
 
-func (c *confirmed) add(f plan.Finding) {
-	if f.State == plan.Planned {
+func (c *confirmed) add(f handler.Finding) {
+	if f.State == handler.Planned {
 		c.uids.Store(f.UID, true)
 	}
 }
 
-func (c *confirmed) Admit(_ context.Context, change plan.Change) *plan.Finding {
+func (c *confirmed) Admit(_ context.Context, _ handler.Description, change handler.Change) *handler.Finding {
 	if _, shown := c.uids.Load(change.Target.Header().UID); !shown {
-		return new(change.Waiting(plan.Because("NotConfirmed", "it was not on the list that was confirmed")))
+		return new(change.Waiting(handler.Because("NotConfirmed", "it was not on the list that was confirmed")))
 	}
 	return nil
 }
 
-func (*confirmed) Refund(context.Context, plan.Change) {}
+func (*confirmed) Refund(context.Context, handler.Description, handler.Change) {}

@@ -10,12 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/epilog-k8s/epilog/handlers/leftover"
+	"github.com/epilog-k8s/epilog/functions/internal/explain"
+	"github.com/epilog-k8s/epilog/functions/internal/report"
+	"github.com/epilog-k8s/epilog/handlers/release"
 	"github.com/epilog-k8s/epilog/shared/cluster"
-	"github.com/epilog-k8s/epilog/shared/explain"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/report"
 )
 
 const (
@@ -31,7 +32,7 @@ func (r *releaseCommand) adviseOnConversion(ctx context.Context, client *cluster
 			continue
 		}
 		// Conversion is the only webhook that a listing passes through.
-		err := visitAll(ctx, client, scope, kind, func(object.Object) {})
+		err := engine.Visit(ctx, client, scope, kind, func(object.Object) {})
 		if !fault.Is(err, fault.WebhookDown) {
 			continue
 		}
@@ -52,9 +53,9 @@ func (r *releaseCommand) adviseOnConversion(ctx context.Context, client *cluster
 // adviseOnStranded names the pods and Jobs that wait for Kueue to start them.
 func (r *releaseCommand) adviseOnStranded(ctx context.Context, client *cluster.Client, scope object.Scope) {
 	var gated []string
-	err := visitAll(ctx, client, scope, object.PodKind, func(obj object.Object) {
+	err := engine.Visit(ctx, client, scope, object.PodKind, func(obj object.Object) {
 		pod := obj.(*object.Pod)
-		if gates := leftover.Gates(pod); len(gates) > 0 {
+		if gates := release.Gates(pod); len(gates) > 0 {
 			gated = append(gated, r.kubectl("patch", "pod", pod.Name, "-n", pod.Namespace, "-p", removeGatesPatch(gates)))
 		}
 	})
@@ -62,7 +63,7 @@ func (r *releaseCommand) adviseOnStranded(ctx context.Context, client *cluster.C
 	r.warnUnchecked("which pods stay gated", err)
 
 	haveWorkload := sets.New[types.UID]()
-	err = visitAll(ctx, client, scope, object.WorkloadKind, func(workload object.Object) {
+	err = engine.Visit(ctx, client, scope, object.WorkloadKind, func(workload object.Object) {
 		if owner := workload.Header().Controller(); owner != nil {
 			haveWorkload.Insert(owner.UID)
 		}
@@ -72,10 +73,10 @@ func (r *releaseCommand) adviseOnStranded(ctx context.Context, client *cluster.C
 	}
 
 	var suspended []string
-	err = visitAll(ctx, client, scope, object.JobKind, func(obj object.Object) {
+	err = engine.Visit(ctx, client, scope, object.JobKind, func(obj object.Object) {
 		job := obj.(*object.Job)
-		switch runBy := leftover.RunBy(job); {
-		case !leftover.AwaitsAdmission(job, haveWorkload.Has(job.UID)):
+		switch runBy := release.RunBy(job); {
+		case !release.AwaitsAdmission(job, haveWorkload.Has(job.UID)):
 		case runBy != "":
 			suspended = append(suspended, fmt.Sprintf("# %s is run by %s, so a patch of the Job would not start it", job.Ref(), runBy))
 		default:
@@ -115,24 +116,4 @@ func (r *releaseCommand) warnUnchecked(what string, err error) {
 	if err != nil {
 		fmt.Fprintf(r.Err, "epilog: cannot tell %s: %s\n", what, oneLine(err))
 	}
-}
-
-// visitAll lists a kind in the scope, a page at a time.
-func visitAll(ctx context.Context, client *cluster.Client, scope object.Scope, kind schema.GroupKind, visit func(object.Object)) error {
-	for _, namespace := range scope.Parts() {
-		for token := ""; ; {
-			page, err := client.List(ctx, kind, namespace, token)
-			if err != nil {
-				return err
-			}
-			for _, obj := range page.Objects {
-				visit(obj)
-			}
-			token = page.Next
-			if token == "" {
-				break
-			}
-		}
-	}
-	return nil
 }

@@ -12,12 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/lru"
 
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/functions/internal/report"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
-	"github.com/epilog-k8s/epilog/shared/plan"
-	"github.com/epilog-k8s/epilog/shared/report"
 	"github.com/epilog-k8s/epilog/sources/stored"
 )
 
@@ -35,13 +34,13 @@ func (r *replayCommand) liveReplay(ctx context.Context, records iter.Seq[stored.
 	}
 	printer := report.NewPrinter(r.progress.Above(r.Out), r.format)
 	defer reportTo(&live, once(printer.Print))()
-	d := dispatch.New(live.Config)
+	d := engine.New(live.Config)
 
 	var failed atomic.Bool
 	workers, working := errgroup.WithContext(ctx)
 	workers.SetLimit(liveWorkers)
 	handle := func(record stored.Record, e *event.Event) error {
-		outcome, err := d.Dispatch(working, e)
+		outcome, err := d.Handle(working, e)
 		if err != nil {
 			r.complain(&record, err)
 		}
@@ -82,7 +81,7 @@ func (r *replayCommand) liveReplay(ctx context.Context, records iter.Seq[stored.
 
 	tally, printErr := printer.Flush()
 	out := r.prose(tally)
-	fmt.Fprintf(out, "Replayed %s against %s: %s.\n", count(int(r.read.Load()), "event"), live.Config.Writer.Scope, tally)
+	fmt.Fprintf(out, "Replayed %s against %s: %s.\n", count(int(r.read.Load()), "event"), live.Config.Scope, tally)
 	if tally.Planned > 0 {
 		fmt.Fprintln(out, runAgainToApply)
 	}
@@ -93,16 +92,16 @@ func (r *replayCommand) liveReplay(ctx context.Context, records iter.Seq[stored.
 }
 
 // once drops a finding that has been reported before, as when many events are about one pod group.
-func once(report func(plan.Finding)) func(plan.Finding) {
+func once(report func(handler.Finding)) func(handler.Finding) {
 	type key struct {
 		uid                   types.UID
 		name, handler, reason string
-		action                plan.Action
-		state                 plan.State
+		action                handler.Action
+		state                 handler.State
 	}
 	var mu sync.Mutex
 	reported := lru.New(remembered)
-	return func(f plan.Finding) {
+	return func(f handler.Finding) {
 		mu.Lock()
 		defer mu.Unlock()
 		k := key{f.UID, f.Name, f.Handler, f.Reason, f.Action, f.State}

@@ -6,10 +6,9 @@ import (
 	"iter"
 	"time"
 
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/functions/internal/report"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/report"
-	"github.com/epilog-k8s/epilog/shared/writer"
 	"github.com/epilog-k8s/epilog/sources/replay"
 	"github.com/epilog-k8s/epilog/sources/stored"
 )
@@ -20,7 +19,7 @@ func (r *replayCommand) offlineReplay(ctx context.Context, records iter.Seq[stor
 		return err
 	}
 	printer := report.NewTimelinePrinter(r.progress.Above(r.Out), r.format)
-	timeline := replay.New(dispatch.Config{Handlers: r.handlers, Writer: writer.Writer{Scope: scope}, Report: printer.Print}, r.sweepEvery)
+	timeline := replay.New(engine.Config{Handlers: r.handlers, Scope: scope, Report: printer.Print}, r.sweepEvery)
 	unseen := newUnseen(scope)
 	err = r.readDumps(ctx, r.dumps, func(obj object.Object) {
 		unseen.see(obj.Header().Ref())

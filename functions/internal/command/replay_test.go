@@ -25,7 +25,7 @@ func TestReplay(t *testing.T) {
 		{"another namespace", `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team-b", "uid": "b"}}`, recording + " -n team-b --from-dump -", 0, ": nothing to do."},
 		{"a window", "", recording + " --since 2027-01-01T06:01:47Z --until 2027-01-01T06:01:52Z", 0, ": 1 planned."},
 		{"the clock runs on", "", "replay - --from-dump " + examples + "cluster-dump.json --retention 1d --since 2027-01-01 --until 2027-01-03", 0, "2027-01-02T06:05:00Z"},
-		{"a bad record among good", "{\"id\": 1}\n", recording + " -", 1, "standard input:1 (record 1): attribute specversion is missing"},
+		{"a bad record among good", "{\"id\": \"1\"}\n", recording + " -", 1, "standard input:1 (record 1): attribute specversion"},
 		{"the rest are still replayed", "oops\n", recording + " -", 1, ": 5 planned."},
 		{"a missing file", "", "replay absent.jsonl", 1, "absent.jsonl: no such file"},
 		{"references", "", "replay " + examples + "reference-mode.jsonl", 1, "--live"},

@@ -7,10 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/epilog-k8s/epilog/functions/internal/report"
 	"github.com/epilog-k8s/epilog/functions/internal/service"
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/functions/internal/storage"
-	"github.com/epilog-k8s/epilog/shared/report"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/sources/embedded"
 )
 
@@ -51,8 +52,8 @@ logs to stderr.`,
 				}
 				defer stop()
 			}
-			s.Config.Horizon = sweepEvery
-			source := embedded.Source{Cluster: s.Client, Dispatcher: s.Dispatcher(), SweepEvery: sweepEvery, Log: s.Log}
+			s.Config.TimerHorizon = sweepEvery
+			source := embedded.Source{Cluster: s.Client, Engine: engine.New(s.Config), SweepEvery: sweepEvery, Log: s.Log}
 			if err := source.Open(ctx); err != nil {
 				return err
 			}

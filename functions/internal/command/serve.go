@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/epilog-k8s/epilog/functions/internal/report"
 	"github.com/epilog-k8s/epilog/functions/internal/service"
-	"github.com/epilog-k8s/epilog/shared/report"
 )
 
 func newServe(o *options) *cobra.Command {

@@ -12,15 +12,14 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/epilog-k8s/epilog/functions/internal/announce"
+	"github.com/epilog-k8s/epilog/functions/internal/report"
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
-	"github.com/epilog-k8s/epilog/shared/announce"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/handler"
-	"github.com/epilog-k8s/epilog/shared/kueue"
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/policy"
-	"github.com/epilog-k8s/epilog/shared/report"
 )
 
 const runAgainToApply = "Nothing was changed. To make these changes, run again with --apply."
@@ -77,8 +76,8 @@ func (s *sweep) run(ctx context.Context) error {
 	s.doing.Store(new("Starting"))
 	stopProgress := progress.Show(func() string { return progressLine(*s.doing.Load(), printer.Tally()) })
 
-	config, done, err := s.source(ctx, func(f plan.Finding) {
-		if f.Handler == workloadgc.Name && f.Action == plan.Delete {
+	config, done, err := s.source(ctx, func(f handler.Finding) {
+		if f.Handler == workloadgc.Name && f.Action == handler.ActionDelete {
 			s.expired.Store(true)
 		}
 		printer.Print(f)
@@ -88,10 +87,12 @@ func (s *sweep) run(ctx context.Context) error {
 		return err
 	}
 	defer done()
-	config.Progress = func(kind schema.GroupKind, listed int) {
-		s.doing.Store(new(fmt.Sprintf("Read %d %ss", listed, kind.Kind)))
+	listed := map[schema.GroupKind]int{}
+	config.OnPage = func(kind schema.GroupKind, objects []object.Object) {
+		listed[kind] += len(objects)
+		s.doing.Store(new(fmt.Sprintf("Read %d %ss", listed[kind], kind.Kind)))
 	}
-	outcome := dispatch.New(config).Sweep(ctx)
+	outcome := engine.New(config).Sweep(ctx)
 	stopProgress()
 
 	tally, err := printer.Flush()
@@ -102,7 +103,7 @@ func (s *sweep) run(ctx context.Context) error {
 }
 
 // verdict is the error with which a sweep ends, given any in printing it.
-func verdict(err error, outcome dispatch.Outcome) error {
+func verdict(err error, outcome engine.Outcome) error {
 	switch {
 	case err != nil:
 		return err
@@ -123,7 +124,7 @@ func progressLine(doing string, tally report.Tally) string {
 	return doing + ": " + tally.String()
 }
 
-func (s *sweep) source(ctx context.Context, found func(plan.Finding)) (config dispatch.Config, done func(), err error) {
+func (s *sweep) source(ctx context.Context, found func(handler.Finding)) (config engine.Config, done func(), err error) {
 	if s.files != nil {
 		config, err = s.offline(ctx, s.files, func(read int) { s.doing.Store(new(fmt.Sprintf("Read %d objects", read))) })
 		config.Report = found
@@ -138,22 +139,22 @@ func (s *sweep) source(ctx context.Context, found func(plan.Finding)) (config di
 }
 
 // reportTo sends a one-off command's findings to report, and its changes to Kubernetes as Events.
-func reportTo(live *settings.Live, report func(plan.Finding)) (done func()) {
+func reportTo(live *settings.Live, report func(handler.Finding)) (done func()) {
 	// Many who may change an object may not post Events, and the findings have told them all.
 	events := announce.ToKubernetes(live.Client, slog.New(slog.DiscardHandler))
-	live.Config.Report = func(finding plan.Finding) {
+	live.Config.Report = func(finding handler.Finding) {
 		report(finding)
 		events.Report(finding)
 	}
 	return events.Close
 }
 
-func (s *sweep) conclude(tally report.Tally, quotas []kueue.Quota, config dispatch.Config, outcome dispatch.Outcome) {
+func (s *sweep) conclude(tally report.Tally, quotas []handler.Quota, config engine.Config, outcome engine.Outcome) {
 	for _, kind := range outcome.NotServed {
-		fmt.Fprintf(s.Err, "epilog: %s\n", dispatch.Skipped(kind))
+		fmt.Fprintf(s.Err, "epilog: %s\n", engine.Skipped(kind))
 	}
 	out := s.prose(tally)
-	fmt.Fprintf(out, "In %s: %s.\n", config.Writer.Scope, tally)
+	fmt.Fprintf(out, "In %s: %s.\n", config.Scope, tally)
 	returns := "Would return"
 	if s.Apply {
 		returns = "Returned"

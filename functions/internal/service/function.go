@@ -12,7 +12,6 @@ import (
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/functions/internal/telemetry"
 	"github.com/epilog-k8s/epilog/shared/handler"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/policy"
 )
 
@@ -56,7 +55,7 @@ func Function(ctx context.Context, args []string, newHandler func(policy.Policy)
 	if err != nil {
 		return err
 	}
-	s, err := options.Start(ctx, live, func(f plan.Finding) { telemetry.LogFinding(log, f) }, log)
+	s, err := options.Start(ctx, live, func(f handler.Finding) { telemetry.LogFinding(log, f) }, log)
 	if err != nil {
 		return err
 	}

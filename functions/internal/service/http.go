@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,8 +13,7 @@ import (
 
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/functions/internal/telemetry"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
-	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/sources/receiver"
 )
 
@@ -73,9 +71,15 @@ func (h *HTTP) Serve(ctx context.Context, front http.Handler, listening func(add
 
 // Serve hands the service's handlers the events that arrive.
 func (s *Service) Serve(ctx context.Context, h HTTP) error {
-	dispatcher, stop := s.dispatcherWithTimers(ctx)
-	defer stop()
-	var sink receiver.Sink = dispatcher
+	e := engine.New(s.Config)
+	// Some handlers keep timers for as long as the process lives. The next ping finds any that a scale-down loses.
+	timers, stopTimers := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { e.Run(timers, s.Log) })
+	defer running.Wait()
+	defer stopTimers()
+
+	var sink receiver.Sink = e
 	if s.telemetry.Tracing {
 		sink = s.telemetry.Traced(sink)
 	}
@@ -88,29 +92,4 @@ func (s *Service) Serve(ctx context.Context, h HTTP) error {
 		front = telemetry.ContinueTraces(front)
 	}
 	return h.Serve(ctx, front, func(address slog.Attr) { s.Announce("listening", address) })
-}
-
-// jobHorizon covers a Job's longest default backoff, and more than the time between two pings.
-const jobHorizon = 15 * time.Minute
-
-// dispatcherWithTimers keeps Jobs' backoffs and deadlines for as long as the process
-// lives. One that is lost to a scale-down is set again, or found due, by the next ping.
-func (s *Service) dispatcherWithTimers(ctx context.Context) (d *dispatch.Dispatcher, stop func()) {
-	d = s.Dispatcher()
-	if !slices.ContainsFunc(d.Handlers, func(h handler.Handler) bool { return h.Describe().RunsJobs }) {
-		return d, func() {}
-	}
-	timers := d.NewQueue(s.Log)
-	d.Horizon, d.Wake = jobHorizon, func(due dispatch.Due) {
-		if d.RunsJobs(due.Task) {
-			timers.Add(due)
-		}
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { timers.Run(ctx) })
-	return d, func() {
-		cancel()
-		running.Wait()
-	}
 }

@@ -14,14 +14,11 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/epilog-k8s/epilog/functions/internal/announce"
+	"github.com/epilog-k8s/epilog/functions/internal/installation"
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/functions/internal/telemetry"
-	"github.com/epilog-k8s/epilog/shared/announce"
-	"github.com/epilog-k8s/epilog/shared/brakes"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
 	"github.com/epilog-k8s/epilog/shared/handler"
-	"github.com/epilog-k8s/epilog/shared/installation"
-	"github.com/epilog-k8s/epilog/shared/plan"
 	"github.com/epilog-k8s/epilog/shared/state"
 )
 
@@ -69,29 +66,29 @@ type Service struct {
 }
 
 type listener interface {
-	Report(plan.Finding)
+	Report(handler.Finding)
 	Close()
 }
 
 // Start wires a service up. It makes no request, so a function is ready at once.
-func (o *Options) Start(ctx context.Context, live settings.Live, report func(plan.Finding), log *slog.Logger) (_ *Service, err error) {
+func (o *Options) Start(ctx context.Context, live settings.Live, report func(handler.Finding), log *slog.Logger) (_ *Service, err error) {
 	s := &Service{Live: live, Log: log, onDemand: os.Getenv("K_SERVICE") != ""}
 	names := handler.Names(live.Config.Handlers)
-	s.Config.SweepDeadline, s.Config.Thrifty = o.sweepDeadline, true
-	s.Config.State = &state.Keeper{Shelf: live.Shelf, Scope: live.Config.Writer.Scope, Apply: live.Applies(), Now: live.Config.Writer.Now, Log: log}
+	s.Config.SweepDeadline = o.sweepDeadline
+	s.Config.State = &state.Store{ConfigMaps: live.ConfigMaps, Scope: live.Config.Scope, Apply: live.Applies(), Now: live.Config.Now, Log: log}
 	var (
-		pause  *brakes.Pause
-		budget *brakes.Budget
+		pause  *state.Pause
+		budget *state.Budget
 	)
 	if live.Applies() {
-		pause = &brakes.Pause{Shelf: live.Shelf}
-		s.Config.Writer.Brakes = append(s.Config.Writer.Brakes, pause)
+		pause = &state.Pause{ConfigMaps: live.ConfigMaps}
+		s.Config.Brakes = append(s.Config.Brakes, pause)
 		if o.budget > 0 {
-			budget = &brakes.Budget{Shelf: live.Shelf, PerHour: o.budget, Now: live.Config.Writer.Now, Shared: len(live.Config.Writer.Scope.Namespaces) != 1}
-			s.Config.Writer.Brakes = append(s.Config.Writer.Brakes, budget)
+			budget = &state.Budget{ConfigMaps: live.ConfigMaps, PerHour: o.budget, Now: live.Config.Now, Shared: len(live.Config.Scope.Namespaces) != 1}
+			s.Config.Brakes = append(s.Config.Brakes, budget)
 		}
 	}
-	s.Config.Report = func(finding plan.Finding) {
+	s.Config.Report = func(finding handler.Finding) {
 		report(finding)
 		for _, l := range s.listeners {
 			l.Report(finding)
@@ -111,7 +108,7 @@ func (o *Options) Start(ctx context.Context, live settings.Live, report func(pla
 		if err != nil {
 			return nil, err
 		}
-		s.Config.Seen, s.listeners = metrics.Seen, append(s.listeners, metrics)
+		s.Config.OnEvent, s.listeners = metrics.Seen, append(s.listeners, metrics)
 		if err := s.telemetry.MeasureBrakes(pause, budget, names); err != nil {
 			return nil, err
 		}
@@ -127,15 +124,12 @@ func (o *Options) Start(ctx context.Context, live settings.Live, report func(pla
 	return s, nil
 }
 
-// Dispatcher returns a dispatcher for the service's Config as it now is.
-func (s *Service) Dispatcher() *dispatch.Dispatcher { return dispatch.New(s.Config) }
-
 // Announce lets "epilog pause" find the service, and logs how it is set up.
 func (s *Service) Announce(what string, where slog.Attr) {
 	if s.Applies() && !s.onDemand {
 		s.register()
 	}
-	s.Log.Info(what, where, "scope", s.Config.Writer.Scope.String(),
+	s.Log.Info(what, where, "scope", s.Config.Scope.String(),
 		"handlers", strings.Join(handler.Names(s.Config.Handlers), ","), "apply", s.Applies(), "version", settings.Version())
 	if !s.Applies() {
 		s.Log.Info("observing only; --apply makes the changes")
@@ -144,9 +138,9 @@ func (s *Service) Announce(what string, where slog.Attr) {
 
 func (s *Service) register() {
 	var once sync.Once
-	s.unregister = installation.Register(s.Shelf, handler.Names(s.Config.Handlers), s.Client.Now, func(err error) {
+	s.unregister = installation.Register(s.ConfigMaps, handler.Names(s.Config.Handlers), s.Client.Now, func(err error) {
 		once.Do(func() {
-			s.Log.Warn(`cannot record that this process runs, so "epilog pause" may need --force`, "namespace", s.Shelf.Namespace, "error", err.Error())
+			s.Log.Warn(`cannot record that this process runs, so "epilog pause" may need --force`, "namespace", s.ConfigMaps.Namespace, "error", err.Error())
 		})
 	})
 }

@@ -5,24 +5,23 @@ import (
 	"context"
 
 	"github.com/epilog-k8s/epilog/shared/cluster"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/shared/state"
-	"github.com/epilog-k8s/epilog/shared/writer"
 )
 
 // Live is handlers, connected to a cluster.
 type Live struct {
 	Client *cluster.Client
-	// Shelf is where epilog keeps its own objects.
-	Shelf state.Shelf
+	// ConfigMaps is where epilog keeps its own objects.
+	ConfigMaps state.ConfigMaps
 	// Config lacks only where findings go.
-	Config dispatch.Config
+	Config engine.Config
 }
 
 // Applies reports whether changes are made.
-func (l Live) Applies() bool { return l.Config.Writer.Store != nil }
+func (l Live) Applies() bool { return l.Config.Applier != nil }
 
 // Live connects the handlers to the cluster. It makes no request.
 func (s *Settings) Live(ctx context.Context, handlers ...handler.Handler) (Live, error) {
@@ -32,12 +31,12 @@ func (s *Settings) Live(ctx context.Context, handlers ...handler.Handler) (Live,
 	}
 	scope, err := s.Scope(object.Scope{Namespaces: []string{home}})
 	live := Live{
-		Client: client,
-		Shelf:  state.Shelf{ConfigMaps: client, Namespace: cmp.Or(s.stateNamespace, home)},
-		Config: dispatch.Config{Handlers: handlers, Source: client, Writer: writer.Writer{Scope: scope, Now: client.Now}},
+		Client:     client,
+		ConfigMaps: state.ConfigMaps{Client: client, Namespace: cmp.Or(s.stateNamespace, home)},
+		Config:     engine.Config{Handlers: handlers, Source: client, Scope: scope, Now: client.Now},
 	}
 	if s.Apply {
-		live.Config.Writer.Store = client
+		live.Config.Applier = client
 	}
 	for _, extension := range s.Extensions {
 		if err == nil {

@@ -100,7 +100,7 @@ contexts: [{name: one, context: {cluster: c, namespace: home}}, {name: two, cont
 		if live, err := s.Live(t.Context()); err != nil {
 			assert.ErrorContains(t, err, want, args)
 		} else {
-			assert.Equal(t, want, live.Config.Writer.Scope.String(), args)
+			assert.Equal(t, want, live.Config.Scope.String(), args)
 			assert.Equal(t, "http://cluster.invalid", live.Client.Host())
 		}
 	}

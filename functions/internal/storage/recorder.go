@@ -11,10 +11,10 @@ import (
 	"github.com/epilog-k8s/epilog/functions/internal/service"
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/functions/internal/telemetry"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/archive"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/fault"
-	"github.com/epilog-k8s/epilog/shared/store"
 	"github.com/epilog-k8s/epilog/sources/receiver"
 )
 
@@ -48,7 +48,7 @@ func Recorder(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	events, err := store.Open(ctx, location, options.whole)
+	events, err := archive.Open(ctx, location, options.whole)
 	if err != nil {
 		return fmt.Errorf("--record: %w", err)
 	}
@@ -62,17 +62,17 @@ func Recorder(ctx context.Context, args []string) error {
 		}
 		front.Senders = http.Senders(client)
 	}
-	return http.Serve(ctx, front, func(address slog.Attr) { log.Info("listening", address, "store", store.Name(location)) })
+	return http.Serve(ctx, front, func(address slog.Attr) { log.Info("listening", address, "store", archive.Name(location)) })
 }
 
 // sink acknowledges an event only once it is durable. It never replies, so nothing can loop through it.
-type sink struct{ *store.Store }
+type sink struct{ *archive.Store }
 
-func (s sink) Dispatch(ctx context.Context, e *event.Event) (dispatch.Outcome, error) {
-	return s.DispatchAll(ctx, []event.Event{*e}), nil
+func (s sink) Handle(ctx context.Context, e *event.Event) (engine.Outcome, error) {
+	return s.HandleAll(ctx, []event.Event{*e}), nil
 }
 
-func (s sink) DispatchAll(ctx context.Context, events []event.Event) dispatch.Outcome {
+func (s sink) HandleAll(ctx context.Context, events []event.Event) engine.Outcome {
 	err := s.Append(ctx, events...)
-	return dispatch.Outcome{Err: err, Retry: fault.Of(err)}
+	return engine.Outcome{Err: err, Retry: fault.Of(err)}
 }

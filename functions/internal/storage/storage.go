@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/archive"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
-	"github.com/epilog-k8s/epilog/shared/store"
 )
 
 // Options is the settings.Extension that archives Workloads.
@@ -44,7 +44,7 @@ func CheckLocation(ctx context.Context, flag, location string) error {
 	if location == "" {
 		return nil
 	}
-	if err := store.Check(ctx, location); err != nil {
+	if err := archive.Check(ctx, location); err != nil {
 		return fmt.Errorf("%s: %w", flag, err)
 	}
 	return nil
@@ -67,13 +67,13 @@ func (o *Options) Extend(ctx context.Context, live *settings.Live) error {
 	if o.archive == "" || !live.Applies() {
 		return nil
 	}
-	archive, err := store.Open(ctx, o.archive, o.whole)
+	store, err := archive.Open(ctx, o.archive, o.whole)
 	if err != nil {
 		return fmt.Errorf("--archive: %w", err)
 	}
 	client := live.Client
-	live.Config.Writer.DryRun = client.DryRun()
-	live.Config.Writer.Archive = func(ctx context.Context, head *object.Head) error {
+	live.Config.Archive = &engine.Archive{DryRun: client.DryRun()}
+	live.Config.Archive.Store = func(ctx context.Context, head *object.Head) error {
 		whole, err := client.GetWhole(ctx, head.Ref())
 		if err != nil {
 			return err
@@ -84,19 +84,19 @@ func (o *Options) Extend(ctx context.Context, live *settings.Live) error {
 		}
 		e := event.ForObject("epilog.dev/archive", handler.Updated, head.APIVersion, head.Ref(), whole, client.Now())
 		e.SetID(string(head.UID) + "-" + head.ResourceVersion) // a second copy is then a duplicate
-		return archive.Append(ctx, e)
+		return store.Append(ctx, e)
 	}
 	return nil
 }
 
-// Record stores every event that the dispatcher sees, until stop is called.
-func (o *Options) Record(ctx context.Context, location string, config *dispatch.Config, log *slog.Logger) (stop func(), err error) {
-	events, err := store.Open(ctx, location, o.whole)
+// Record stores every event that the engine sees, until stop is called.
+func (o *Options) Record(ctx context.Context, location string, config *engine.Config, log *slog.Logger) (stop func(), err error) {
+	events, err := archive.Open(ctx, location, o.whole)
 	if err != nil {
 		return nil, fmt.Errorf("--record: %w", err)
 	}
-	recorder, seen := store.NewRecorder(events, log), config.Seen
-	config.Seen = func(e *event.Event, relevant bool) {
+	recorder, seen := archive.NewRecorder(events, log), config.OnEvent
+	config.OnEvent = func(e *event.Event, relevant bool) {
 		if recorder.Record(e); seen != nil {
 			seen(e, relevant)
 		}

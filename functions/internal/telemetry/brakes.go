@@ -7,11 +7,11 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/epilog-k8s/epilog/shared/brakes"
+	"github.com/epilog-k8s/epilog/shared/state"
 )
 
 // MeasureBrakes registers a gauge for each brake that is not nil. They are read when scraped, so that they tell even when nothing is due.
-func (t *Telemetry) MeasureBrakes(pause *brakes.Pause, budget *brakes.Budget, handlers []string) error {
+func (t *Telemetry) MeasureBrakes(pause *state.Pause, budget *state.Budget, handlers []string) error {
 	var errs []error
 	gauge := func(name, help string, read func(context.Context) int) {
 		_, err := t.meters.Meter("epilog").Int64ObservableGauge(name, metric.WithDescription(help),

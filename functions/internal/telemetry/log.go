@@ -12,7 +12,7 @@ import (
 	"github.com/go-logr/zapr"
 	"knative.dev/pkg/logging"
 
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 )
 
 // NewLogger returns Knative's JSON logger, as K_LOGGING_CONFIG sets it up.
@@ -62,12 +62,12 @@ func unsampled(zapConfig string) (string, error) {
 }
 
 // LogFinding writes a finding as one line. What waits by design is only of interest when debugging.
-func LogFinding(log *slog.Logger, f plan.Finding) {
+func LogFinding(log *slog.Logger, f handler.Finding) {
 	level := slog.LevelInfo
 	switch {
 	case f.Cause().Failure():
 		level = slog.LevelWarn
-	case f.State == plan.Waiting:
+	case f.State == handler.Waiting:
 		level = slog.LevelDebug
 	}
 	log.LogAttrs(context.Background(), level, f.Message,

@@ -12,7 +12,7 @@ import (
 
 	"github.com/epilog-k8s/epilog/functions/internal/telemetry"
 	"github.com/epilog-k8s/epilog/shared/fault"
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 )
 
 func TestLogLevels(t *testing.T) {
@@ -28,7 +28,7 @@ func TestLogLevels(t *testing.T) {
 			log, err := telemetry.NewLogger("test")
 			require.NoError(t, err)
 
-			for _, f := range []plan.Finding{{State: plan.Waiting}, {State: plan.Applied}, {State: plan.Blocked, Fault: fault.New(fault.Forbidden, "no")}} {
+			for _, f := range []handler.Finding{{State: handler.Waiting}, {State: handler.Applied}, {State: handler.Blocked, Fault: fault.New(fault.Forbidden, "no")}} {
 				telemetry.LogFinding(log, f)
 			}
 

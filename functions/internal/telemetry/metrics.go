@@ -42,7 +42,7 @@ var gauges = []gauge{
 }
 
 // Measure registers epilog's metrics.
-func (t *Telemetry) Measure(keeper *state.Keeper, handlers []string) (*Metrics, error) {
+func (t *Telemetry) Measure(keeper *state.Store, handlers []string) (*Metrics, error) {
 	meter := t.meters.Meter("epilog")
 	// eachRecord skips a record that this process has not seen, whose zeros would be lies.
 	eachRecord := func(observe func(metric.Float64Observer, attribute.KeyValue, state.Record)) metric.Float64ObservableOption {

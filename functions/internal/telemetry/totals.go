@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/epilog-k8s/epilog/shared/plan"
+	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/state"
 )
 
@@ -44,7 +44,7 @@ func (c counter) labelsOf(key string) ([]attribute.KeyValue, bool) {
 
 // totals adds this process's counts to the stored ones.
 type totals struct {
-	keeper *state.Keeper
+	keeper *state.Store
 	stop   chan struct{}
 	saving sync.WaitGroup
 
@@ -52,7 +52,7 @@ type totals struct {
 	unsaved map[string]map[string]float64 // handler -> key -> amount
 }
 
-func startTotals(keeper *state.Keeper) *totals {
+func startTotals(keeper *state.Store) *totals {
 	t := &totals{keeper: keeper, stop: make(chan struct{}), unsaved: map[string]map[string]float64{}}
 	t.saving.Go(func() {
 		wait.Until(t.save, saveEvery, t.stop)
@@ -62,11 +62,11 @@ func startTotals(keeper *state.Keeper) *totals {
 }
 
 // Report counts a finding.
-func (t *totals) Report(f plan.Finding) {
-	if f.State == plan.Planned || f.State == plan.Applied || f.State == plan.Blocked {
+func (t *totals) Report(f handler.Finding) {
+	if f.State == handler.Planned || f.State == handler.Applied || f.State == handler.Blocked {
 		t.add(f.Handler, changes.key(string(f.Action), f.Reason, string(f.State)), 1)
 	}
-	if f.State == plan.Applied && f.Quota != nil {
+	if f.State == handler.Applied && f.Quota != nil {
 		for resource, amount := range f.Quota.Resources {
 			t.add(f.Handler, quota.key(f.Quota.ClusterQueue, resource), amount.AsApproximateFloat64())
 		}

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/epilog-k8s/epilog/shared/dispatch"
+	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/sources/receiver"
 )
@@ -33,7 +33,7 @@ type traced struct {
 	tracer trace.Tracer
 }
 
-func (t traced) Dispatch(ctx context.Context, e *event.Event) (dispatch.Outcome, error) {
+func (t traced) Handle(ctx context.Context, e *event.Event) (engine.Outcome, error) {
 	ctx = w3c.Extract(ctx, propagation.MapCarrier{
 		"traceparent": event.Extension(e, "traceparent"), "tracestate": event.Extension(e, "tracestate"),
 	})
@@ -42,7 +42,7 @@ func (t traced) Dispatch(ctx context.Context, e *event.Event) (dispatch.Outcome,
 		attribute.String("cloudevents.event_source", e.Source()), attribute.String("cloudevents.event_subject", e.Subject())))
 	defer span.End()
 
-	outcome, err := t.sink.Dispatch(ctx, e)
+	outcome, err := t.sink.Handle(ctx, e)
 	if err != nil || outcome.Failed {
 		span.SetStatus(codes.Error, "the event was unusable, a read failed or a write was refused")
 	}

@@ -1,0 +1,151 @@
+package explain
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/epilog-k8s/epilog/functions/internal/report"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/kueue"
+	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/shared/policy"
+)
+
+// Text draws the tree for a person.
+func (n *Node) Text(now time.Time) string {
+	var text strings.Builder
+	n.draw(&text, "", "", now)
+	return text.String()
+}
+
+func (n *Node) draw(text *strings.Builder, branch, indent string, now time.Time) {
+	line := func(prefix, content string) { text.WriteString(prefix + report.Printable(content) + "\n") }
+	line(branch, strings.TrimSuffix(n.Object.Header().Ref().String()+": "+status(n.Object, now), ": "))
+
+	rail := indent + "  "
+	if len(n.Children) > 0 {
+		rail = indent + "│ "
+	}
+	for _, detail := range n.details(now) {
+		line(rail, fmt.Sprintf("%-10s %s", detail[0], detail[1]))
+	}
+	for i, child := range n.Children {
+		if i == len(n.Children)-1 && n.More == 0 {
+			child.draw(text, indent+"└─ ", indent+"   ", now)
+		} else {
+			child.draw(text, indent+"├─ ", indent+"│  ", now)
+		}
+	}
+	if n.More > 0 {
+		line(indent+"└─ ", fmt.Sprintf("and %d more", n.More))
+	}
+}
+
+// details returns headings and what stands beside them.
+func (n *Node) details(now time.Time) (details [][2]string) {
+	add := func(title, format string, args ...any) {
+		details = append(details, [2]string{title, fmt.Sprintf(format, args...)})
+	}
+	head := n.Object.Header()
+	if len(head.Finalizers) > 0 && (head.Deleting() || len(n.Findings) > 0) {
+		add("held by", "%s", strings.Join(head.Finalizers, ", "))
+	}
+	for _, f := range n.Findings {
+		switch f.State {
+		case handler.Planned:
+			add(heading(f.State), "epilog would %s it: %s (%s, %s)", f.Action, f.Message, f.Handler, f.Reason)
+		case handler.Blocked:
+			add(heading(f.State), "epilog would %s it, but %s (%s, %s)", f.Action, f.Message, f.Handler, f.Reason)
+		default:
+			add(heading(f.State), "%s (%s)", f.Message, f.Reason)
+		}
+	}
+	if !n.Next.IsZero() {
+		add("due later", "in %s, at %s", policy.FormatAge(n.Next.Sub(now)), n.Next.UTC().Format(time.RFC3339))
+	}
+	for _, fact := range n.Facts {
+		add("note", "%s", fact)
+	}
+	for _, advice := range n.Advice {
+		add("way out", "%s:", advice.When)
+		add("", "  %s", advice.Command)
+	}
+	return details
+}
+
+// heading puts a finding's state into a person's words.
+func heading(state handler.State) string {
+	switch state {
+	case handler.Planned:
+		return "due now"
+	case handler.Blocked:
+		return "refused"
+	case handler.Waiting:
+		return "by design"
+	default:
+		return "unknown"
+	}
+}
+
+func status(obj object.Object, now time.Time) string {
+	var words []string
+	switch obj := obj.(type) {
+	case *object.Pod:
+		words = append(words, string(obj.Status.Phase))
+	case *object.Job:
+		if words = append(words, "not ended"); obj.Ended() {
+			words[0] = "ended"
+		}
+	case *object.Workload:
+		finish, finished := obj.Finish()
+		switch quota := kueue.ReservationOf(obj); {
+		case finished && finish.Pods.Known():
+			words = append(words, fmt.Sprintf("finished %s ago, and %d of %d pods succeeded",
+				policy.FormatAge(now.Sub(finish.Since)), finish.Pods.Succeeded, finish.Pods.Total))
+		case finished:
+			words = append(words, fmt.Sprintf("finished %s ago as %s", policy.FormatAge(now.Sub(finish.Since)), finish.Reason))
+		case quota != nil:
+			words = append(words, fmt.Sprintf("holds %s of %s", quota, quota.ClusterQueue))
+		case obj.Deactivated():
+			words = append(words, "deactivated")
+		default:
+			words = append(words, "waiting for quota")
+		}
+		if obj.Evicted() && !finished {
+			words = append(words, "evicted")
+		}
+	}
+	if head := obj.Header(); head.Deleting() {
+		words = append(words, "Terminating for "+policy.FormatAge(max(now.Sub(head.Deleted), 0)))
+	}
+	return strings.Join(words, ", ")
+}
+
+// Line is one object of the tree, as JSON. An object with several findings has a line for each.
+type Line struct {
+	handler.Finding
+	Parent     string    `json:"parent,omitempty"`
+	Finalizers []string  `json:"finalizers,omitempty"`
+	Next       time.Time `json:"next,omitzero"`
+	Notes      []string  `json:"notes,omitempty"`
+	Advice     []Advice  `json:"advice,omitempty"`
+}
+
+// Lines flattens the tree for a program. An object about which no handler says anything has no handler and no state.
+func (n *Node) Lines() []Line { return n.lines("") }
+
+func (n *Node) lines(parent string) (lines []Line) {
+	head := n.Object.Header()
+	findings := n.Findings
+	if len(findings) == 0 {
+		findings = []handler.Finding{{Kind: head.Kind, Namespace: head.Namespace, Name: head.Name, UID: head.UID, Action: handler.ActionNone}}
+	}
+	for _, f := range findings {
+		lines = append(lines, Line{Finding: f, Parent: parent, Finalizers: head.Finalizers, Next: n.Next, Notes: n.Facts, Advice: n.Advice})
+	}
+	for _, child := range n.Children {
+		lines = append(lines, child.lines(head.Ref().String())...)
+	}
+	return lines
+}

@@ -1,0 +1,209 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/state"
+)
+
+const (
+	// MaxHops is how often one ping may come back as a reply. A Broker allows 254.
+	MaxHops = 200
+
+	// A claim on a sweep is renewed, and its cursor stored, well before it runs out.
+	claimFor   = 15 * time.Second
+	renewEvery = claimFor / 3
+
+	// workShare is the part of the deadline in which new work starts. The rest is for finishing it.
+	workShare = 0.8
+)
+
+// ping does one request's part of a sweep for each handler that is free to, and replies if there is more to do.
+func (e *Engine) ping(ctx context.Context, ping *event.Event) Outcome {
+	if e.State == nil {
+		return e.sweepOnce(ctx, ping.ID(), e.page)
+	}
+	stopAt := time.Now().Add(time.Duration(workShare * float64(e.SweepDeadline)))
+	holder := string(uuid.NewUUID())
+
+	// Handlers at the same cursor, as they nearly always are, share their listings.
+	var outcome Outcome
+	var unfinished []string
+	for waiting := e.allHandlers(); len(waiting) > 0 && ctx.Err() == nil; {
+		var c claim
+		c, waiting = e.claimSweeps(ctx, waiting, holder, ping, &outcome)
+		unfinished = append(unfinished, c.run(ctx, stopAt, &outcome)...)
+	}
+
+	hop, _ := types.ToInteger(ping.Extensions()["hop"]) // a ping has none
+	if hop = max(hop, 0); len(unfinished) > 0 && hop < MaxHops && ctx.Err() == nil {
+		handlers := strings.Join(unfinished, ",")
+		outcome.Reply = new(event.New(event.ContinueType, "epilog.dev/"+handlers, e.Now()))
+		outcome.Reply.SetExtension("handler", handlers)
+		outcome.Reply.SetExtension("hop", strconv.Itoa(int(hop)+1))
+		outcome.Retry = nil // what failed is behind the sweep's cursor
+	}
+	// Objects that back off alone are no reason for the sender to have everything listed again.
+	if outcome.Retry != nil && outcome.Err == nil && !outcome.Retry.Cause.ClusterWide() {
+		outcome.SweepAgainIn, outcome.Retry = max(outcome.Retry.RetryAfter, time.Second), nil
+	}
+	return outcome
+}
+
+// MidSweep reports whether a ping would carry on an earlier sweep, and so pass over what lies before its cursor.
+func (e *Engine) MidSweep(ctx context.Context) bool {
+	return e.State != nil && slices.ContainsFunc(e.descriptions, func(h handler.Description) bool {
+		return e.State.Load(ctx, h.Name).Sweep.Unfinished()
+	})
+}
+
+func (e *Engine) allHandlers() []int {
+	all := make([]int, len(e.Handlers))
+	for i := range all {
+		all[i] = i
+	}
+	return all
+}
+
+// claim is the handlers whose sweep this process has claimed, all at one cursor.
+type claim struct {
+	*Engine
+	eventID string
+	holder  string
+	from    state.Cursor
+	updates map[int]*recordUpdate
+}
+
+// claimSweeps takes the sweeps that are free. It returns the handlers that are free but at another cursor.
+func (e *Engine) claimSweeps(ctx context.Context, handlers []int, holder string, ping *event.Event, outcome *Outcome) (c claim, elsewhere []int) {
+	c = claim{Engine: e, eventID: ping.ID(), holder: holder, updates: map[int]*recordUpdate{}}
+	for _, i := range handlers {
+		var now time.Time
+		free := func(r *state.Record) bool {
+			remaining := r.Sweep.HeldUntil.Sub(now)
+			unclaimed := remaining <= 0 || remaining > 10*claimFor // so far ahead, a clock was wrong
+			// A sender brings an event again only when it has lost the process that it gave it to.
+			redelivered := r.Sweep.Event == eventKeyOf(ping)
+			return (unclaimed || redelivered) && r.Backoff.Holds(now) == nil && (ping.Type() == event.PingType || r.Sweep.Unfinished())
+		}
+		record := e.State.Update(ctx, e.descriptions[i].Name, func(r *state.Record) {
+			now = e.Now() // only after the read, which may be what sets the clock
+			if free(r) && (len(c.updates) == 0 || r.Sweep.Cursor == c.from) {
+				if !r.Sweep.Unfinished() {
+					r.Sweep.Began = now
+				}
+				r.Sweep.Holder, r.Sweep.HeldUntil, r.Sweep.Event = holder, now.Add(claimFor), eventKeyOf(ping)
+			}
+		})
+		switch {
+		case record.Sweep.Holder == holder:
+			c.from, c.updates[i] = record.Sweep.Cursor, &recordUpdate{before: record}
+		case free(&record):
+			elsewhere = append(elsewhere, i)
+		case record.Sweep.HeldUntil.After(now):
+			outcome.Busy = record.Sweep.HeldUntil
+		default:
+			outcome.backOff(record.Backoff.Holds(now))
+		}
+	}
+	return c, elsewhere
+}
+
+// eventKeyOf identifies an event in a few bytes, however long its sender made its attributes.
+func eventKeyOf(ping *event.Event) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(ping.Source()+" "+ping.ID())))
+}
+
+// run sweeps until stopAt, stores what came of it, and returns the handlers that can go on at once.
+func (c claim) run(ctx context.Context, stopAt time.Time, outcome *Outcome) (unfinished []string) {
+	if len(c.updates) == 0 {
+		return nil
+	}
+	s := c.newSweep(c.eventID, c.updates, c.from, stopAt)
+	finished := func() bool {
+		defer c.renew(ctx, s)()
+		return s.sweep(ctx)
+	}()
+	outcome.merge(s.outcome)
+
+	for _, i := range slices.Sorted(maps.Keys(c.updates)) {
+		name, update, now := c.descriptions[i].Name, c.updates[i], c.Now()
+		update.succeeded = update.succeeded || finished && update.clusterFailure == nil
+		record := c.State.Update(ctx, name, func(r *state.Record) {
+			update.applyTo(r, now)
+			if r.Sweep.Holder == c.holder {
+				r.Sweep.Repeat = r.Sweep.Repeat || s.passedOver
+				releaseClaim(r, update, s.cursor(), finished, now)
+			}
+		})
+		update.tellWaits(outcome, record, now)
+		if record.Backoff.Holds(now) == nil && (!finished || record.Sweep.Unfinished() && record.Sweep.Holder == "") && !s.halted {
+			unfinished = append(unfinished, name)
+		}
+	}
+	return unfinished
+}
+
+func releaseClaim(r *state.Record, update *recordUpdate, cursor state.Cursor, finished bool, now time.Time) {
+	r.Sweep.SoFar.Add(update.summary)
+	r.Sweep.Partial = r.Sweep.Partial || update.partial
+	r.Sweep.Cursor, r.Sweep.Holder, r.Sweep.HeldUntil, r.Sweep.Event = cursor, "", time.Time{}, ""
+	if !finished {
+		return
+	}
+	if !r.Sweep.Partial {
+		r.LastSweep = r.Sweep.SoFar
+		r.LastSweep.Completed = now
+		forgetMended(r)
+	}
+	repeat := r.Sweep.Repeat
+	r.Sweep = state.Sweep{}
+	if repeat {
+		r.Sweep.Began = now
+	}
+}
+
+// renew keeps the claims alive and the cursor stored, so that a process that is killed loses only seconds of work.
+func (c claim) renew(ctx context.Context, s *sweep) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		_ = wait.PollUntilContextCancel(ctx, renewEvery, false, func(ctx context.Context) (bool, error) { // it ends only when stopped
+			c.renewOnce(ctx, s)
+			return false, nil
+		})
+	})
+	return func() {
+		cancel()
+		renewing.Wait()
+	}
+}
+
+// renewOnce halts the sweep if another process has taken it over.
+func (c claim) renewOnce(ctx context.Context, s *sweep) {
+	cursor := s.cursor()
+	for i := range c.updates {
+		record := c.State.Update(ctx, c.descriptions[i].Name, func(r *state.Record) {
+			if r.Sweep.Holder == c.holder {
+				r.Sweep.Cursor, r.Sweep.HeldUntil = cursor, c.Now().Add(claimFor)
+			}
+		})
+		if record.Sweep.Holder != c.holder && record.Sweep.Holder != "" {
+			s.locked(func() { s.halted = true })
+		}
+	}
+}

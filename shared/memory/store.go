@@ -1,0 +1,142 @@
+// Package memory stands in for a cluster: a store of saved objects, and a model of what writes do to them.
+package memory
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/epilog-k8s/epilog/shared/fault"
+	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/object"
+)
+
+// Store is an engine.Source that keeps its own indexes. It is safe for concurrent use.
+// It is never known to be complete, so an object that it lacks is not "gone".
+type Store struct {
+	mu sync.Mutex
+	// kinds keeps its entry for a kind whose objects have all been removed.
+	kinds   map[schema.GroupKind]set
+	indexes map[*handler.Index]index
+}
+
+// set is objects of one kind, which its keys therefore leave out.
+type set map[address]object.Object
+
+type address struct{ namespace, name string }
+
+func addressOf(ref object.Ref) address { return address{ref.Namespace, ref.Name} }
+
+// New returns a store of the objects.
+func New(objects ...object.Object) *Store {
+	s := &Store{kinds: map[schema.GroupKind]set{}, indexes: map[*handler.Index]index{}}
+	for _, obj := range objects {
+		s.Put(obj)
+	}
+	return s
+}
+
+// Put stores obj, unless a later state of that name is already there.
+func (s *Store) Put(obj object.Object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ref := obj.Header().Ref()
+	if old := s.kinds[ref.Kind][addressOf(ref)]; old != nil && obj.Header().OlderThan(&old.Header().Meta) {
+		return
+	}
+	s.remove(ref)
+	if s.kinds[ref.Kind] == nil {
+		s.kinds[ref.Kind] = set{}
+	}
+	s.kinds[ref.Kind][addressOf(ref)] = obj
+	for by, filed := range s.indexes {
+		filed.add(by, obj)
+	}
+}
+
+// Remove forgets an object.
+func (s *Store) Remove(ref object.Ref) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.remove(ref)
+}
+
+func (s *Store) remove(ref object.Ref) {
+	old := s.kinds[ref.Kind][addressOf(ref)]
+	if old == nil {
+		return
+	}
+	delete(s.kinds[ref.Kind], addressOf(ref))
+	for by, filed := range s.indexes {
+		filed.remove(by, old)
+	}
+}
+
+// List implements engine.Source. Everything is in memory, so there is one page.
+func (s *Store) List(_ context.Context, options object.ListOptions) (object.Page, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	objects := s.kinds[options.Kind].sorted(options.Namespace)
+	return object.Page{Objects: slices.DeleteFunc(objects, func(obj object.Object) bool { return !obj.Header().Matches(options.Selector) })}, nil
+}
+
+// Get implements engine.Source.
+func (s *Store) Get(_ context.Context, ref object.Ref) (object.Object, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// An owner is asked for in its dependent's namespace, even if its kind has none.
+	if obj := cmp.Or(s.kinds[ref.Kind][addressOf(ref)], s.kinds[ref.Kind][address{name: ref.Name}]); obj != nil {
+		return obj, nil
+	}
+	return nil, fault.New(fault.NotSaved, "the input does not have %s, which does not prove it gone", ref)
+}
+
+// Find answers a query from an index, so that replaying an event takes no listing.
+// A kind that was saved at all is taken to have been saved whole.
+func (s *Store) Find(_ context.Context, q handler.Query) ([]object.Object, error) {
+	by := q.Index
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	objects, saved := s.kinds[by.Kind]
+	if !saved {
+		return nil, fault.New(fault.NotSaved, "the input has no %s objects; save them too", by.Kind.Kind)
+	}
+	filed := s.indexes[by]
+	if filed == nil {
+		filed = index{}
+		for _, obj := range objects {
+			filed.add(by, obj)
+		}
+		s.indexes[by] = filed
+	}
+	for _, selector := range by.SelectorsFor(q.Key) {
+		if found := filed.find(by, indexKey{q.Namespace, q.Key, selector}); len(found) > 0 {
+			return found, nil
+		}
+	}
+	return nil, nil
+}
+
+// sorted returns the objects of one namespace, or of all ("").
+func (s set) sorted(namespace string) []object.Object {
+	type keyed struct {
+		key string
+		obj object.Object
+	}
+	all := make([]keyed, 0, len(s))
+	for at, obj := range s {
+		if namespace == "" || at.namespace == namespace {
+			all = append(all, keyed{object.Ref{Namespace: at.namespace, Name: at.name}.Key(), obj})
+		}
+	}
+	slices.SortFunc(all, func(a, b keyed) int { return strings.Compare(a.key, b.key) })
+	objects := make([]object.Object, len(all))
+	for i := range all {
+		objects[i] = all[i].obj
+	}
+	return objects
+}
