@@ -42,11 +42,13 @@ linters:
             - {pkg: github.com/epilog-k8s/epilog/functions, desc: handlers stand on shared alone}
             - {pkg: github.com/epilog-k8s/epilog/handlers, desc: no handler knows another}
             - {pkg: github.com/epilog-k8s/epilog/sources, desc: handlers stand on shared alone}
-            - {pkg: github.com/epilog-k8s/epilog/shared/cluster, desc: handlers read through a view}
-            - {pkg: github.com/epilog-k8s/epilog/shared/writer, desc: handlers decide and never write}
-            - {pkg: k8s.io/client-go, desc: handlers read through a view}
+            - {pkg: github.com/epilog-k8s/epilog/shared/cluster, desc: handlers read through a handler.Reader}
+            - {pkg: github.com/epilog-k8s/epilog/shared/engine, desc: handlers decide and never write}
+            - {pkg: k8s.io/client-go, desc: handlers read through a handler.Reader}
         sources:
           files: ["**/sources/*/*.go", "!$test"]
+          list-mode: lax
+          allow: [github.com/epilog-k8s/epilog/sources/internal]
           deny:
             - {pkg: github.com/epilog-k8s/epilog/functions, desc: sources stand on shared alone}
             - {pkg: github.com/epilog-k8s/epilog/handlers, desc: sources stand on shared alone}

@@ -4,7 +4,7 @@ SHELL := bash
 
 INSTALL := test/tools/install.sh
 TOOLS := .tools/bin
-UNIT := ./functions/... ./handlers/... ./shared/... ./sources/...
+UNIT := ./examples/... ./functions/... ./handlers/... ./shared/... ./sources/...
 TAGS := grpcnotrace
 
 .PHONY: help build dist manifests demo test test-unit bench fuzz lint

@@ -2,8 +2,8 @@
 package main
 
 import (
-	"github.com/epilog-k8s/epilog/functions/internal/service"
+	"github.com/epilog-k8s/epilog/functions/runtime"
 	"github.com/epilog-k8s/epilog/handlers/jobrunner"
 )
 
-func main() { service.Main(jobrunner.New) }
+func main() { runtime.Main(jobrunner.New) }

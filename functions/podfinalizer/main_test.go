@@ -4,7 +4,7 @@ import (
 	"context"
 	"testing"
 
-	"github.com/epilog-k8s/epilog/functions/internal/service"
+	"github.com/epilog-k8s/epilog/functions/runtime"
 	"github.com/epilog-k8s/epilog/handlers/podfinalizer"
 	"github.com/epilog-k8s/epilog/test/product"
 )
@@ -21,6 +21,6 @@ func TestRecordedEvents(t *testing.T) {
 			Changes: []string{"planned release Pod/trainer-1 Replaced", "planned release Pod/trainer-0 GroupFinished", "planned release Pod/trainer-1-retry GroupFinished"},
 		},
 	} {
-		replay.Run(t, func(ctx context.Context, args []string) error { return service.Function(ctx, args, podfinalizer.New) })
+		replay.Run(t, func(ctx context.Context, args []string) error { return runtime.Run(ctx, args, podfinalizer.New) })
 	}
 }

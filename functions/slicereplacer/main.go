@@ -2,8 +2,8 @@
 package main
 
 import (
-	"github.com/epilog-k8s/epilog/functions/internal/service"
+	"github.com/epilog-k8s/epilog/functions/runtime"
 	"github.com/epilog-k8s/epilog/handlers/slicereplacer"
 )
 
-func main() { service.Main(slicereplacer.New) }
+func main() { runtime.Main(slicereplacer.New) }

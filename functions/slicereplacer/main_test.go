@@ -4,7 +4,7 @@ import (
 	"context"
 	"testing"
 
-	"github.com/epilog-k8s/epilog/functions/internal/service"
+	"github.com/epilog-k8s/epilog/functions/runtime"
 	"github.com/epilog-k8s/epilog/handlers/slicereplacer"
 	"github.com/epilog-k8s/epilog/test/product"
 )
@@ -21,6 +21,6 @@ func TestRecordedEvents(t *testing.T) {
 			Changes: []string{"planned finish Workload/job-elastic-db7a7 WorkloadSliceReplaced", "planned finish Workload/job-elastic-90640 WorkloadSliceReplaced"},
 		},
 	} {
-		replay.Run(t, func(ctx context.Context, args []string) error { return service.Function(ctx, args, slicereplacer.New) })
+		replay.Run(t, func(ctx context.Context, args []string) error { return runtime.Run(ctx, args, slicereplacer.New) })
 	}
 }

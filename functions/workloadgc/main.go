@@ -2,9 +2,9 @@
 package main
 
 import (
-	"github.com/epilog-k8s/epilog/functions/internal/service"
 	"github.com/epilog-k8s/epilog/functions/internal/storage"
+	"github.com/epilog-k8s/epilog/functions/runtime"
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
 )
 
-func main() { service.Main(workloadgc.New, &storage.Options{}) }
+func main() { runtime.Main(workloadgc.New, &storage.Options{}) }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"testing"
 
-	"github.com/epilog-k8s/epilog/functions/internal/service"
+	"github.com/epilog-k8s/epilog/functions/runtime"
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
 	"github.com/epilog-k8s/epilog/test/product"
 )
@@ -27,6 +27,6 @@ func TestRecordedEvents(t *testing.T) {
 		{Name: "waits for the retention", Args: []string{"--apply", "--retention", "1d"}},
 		{Name: "deletes nothing without a retention", Args: []string{"--apply"}},
 	} {
-		replay.Run(t, func(ctx context.Context, args []string) error { return service.Function(ctx, args, workloadgc.New) })
+		replay.Run(t, func(ctx context.Context, args []string) error { return runtime.Run(ctx, args, workloadgc.New) })
 	}
 }

@@ -37,7 +37,7 @@ func TestMistakenLocationsAreRefused(t *testing.T) {
 		"gs:/b":                     "mistyped URL",
 		"file:/x":                   "mistyped URL",
 		"~/x":                       "no shell has expanded the ~",
-		"file://~/x":                "no shell has expanded the ~",
+		"file://var/archive":        "mistyped URL",
 		"$(STORE)/x":                "no shell has expanded the $",
 		"notes":                     "is a file",
 		"s3://b":                    "has no region",

@@ -36,10 +36,10 @@ func Folder(location string) (string, bool) {
 	if err != nil || !strings.EqualFold(scheme, "file") {
 		return "", false
 	}
-	if parsed.Host == "localhost" {
-		return parsed.Path, true
+	if parsed.Host != "" && parsed.Host != "localhost" {
+		return location, true // it has lost a slash, which checkFolder reports
 	}
-	return parsed.Host + parsed.Path, true
+	return parsed.Path, true
 }
 
 // Name returns a location in a form that is safe to print.

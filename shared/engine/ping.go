@@ -43,10 +43,12 @@ func (e *Engine) ping(ctx context.Context, ping *event.Event) Outcome {
 	// Handlers at the same cursor, as they nearly always are, share their listings.
 	var outcome Outcome
 	var unfinished []string
+	swept := false
 	for waiting := e.allHandlers(); len(waiting) > 0 && ctx.Err() == nil; {
 		var c claim
 		c, waiting = e.claimSweeps(ctx, waiting, holder, ping, &outcome)
 		unfinished = append(unfinished, c.run(ctx, stopAt, &outcome)...)
+		swept = swept || len(c.updates) > 0
 	}
 
 	hop, _ := types.ToInteger(ping.Extensions()["hop"]) // a ping has none
@@ -58,7 +60,7 @@ func (e *Engine) ping(ctx context.Context, ping *event.Event) Outcome {
 		outcome.Retry = nil // what failed is behind the sweep's cursor
 	}
 	// Objects that back off alone are no reason for the sender to have everything listed again.
-	if outcome.Retry != nil && outcome.Err == nil && !outcome.Retry.Cause.ClusterWide() {
+	if swept && outcome.Retry != nil && outcome.Err == nil && !outcome.Retry.Cause.ClusterWide() {
 		outcome.SweepAgainIn, outcome.Retry = max(outcome.Retry.RetryAfter, time.Second), nil
 	}
 	return outcome

@@ -2,11 +2,13 @@ package state
 
 import (
 	"context"
-	"math/rand/v2"
+	"math"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/epilog-k8s/epilog/shared/fault"
 )
@@ -38,9 +40,14 @@ func (s ConfigMaps) Read(ctx context.Context, name string) (*corev1.ConfigMap, e
 	return stored, err
 }
 
+// retryWithin spreads out the writers that came into conflict.
+const retryWithin = 20 * time.Millisecond
+
 // Update reads, changes and writes a ConfigMap until no other writer comes between, or ctx ends.
 func (s ConfigMaps) Update(ctx context.Context, name string, mayCreate bool, change func(*corev1.ConfigMap) (changed bool, err error)) error {
-	for {
+	backoff := wait.Backoff{Steps: math.MaxInt, Duration: retryWithin / 10, Jitter: 9}
+	conflict := func(err error) bool { return fault.Is(err, fault.Conflict) && ctx.Err() == nil }
+	return retry.OnError(backoff, conflict, func() error {
 		stored, err := s.Read(ctx, name)
 		if err != nil {
 			return err
@@ -51,13 +58,6 @@ func (s ConfigMaps) Update(ctx context.Context, name string, mayCreate bool, cha
 		if stored.ResourceVersion == "" && !mayCreate {
 			return fault.New(fault.Gone, "there is no ConfigMap %s", name)
 		}
-		if err = s.PutConfigMap(ctx, stored); !fault.Is(err, fault.Conflict) {
-			return err
-		}
-		select {
-		case <-time.After(rand.N(20 * time.Millisecond)):
-		case <-ctx.Done():
-			return err
-		}
-	}
+		return s.PutConfigMap(ctx, stored)
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/epilog-k8s/epilog/test/fixture"
+	"github.com/epilog-k8s/epilog/test/product"
 )
 
 func TestAMisspeltNamespaceEndsACommand(t *testing.T) {
@@ -34,9 +35,23 @@ func TestANamespaceThatMayNotBeReadIsNotTakenForMisspelt(t *testing.T) {
 func TestAMisspeltNamespaceIsAWarningToWhatKeepsRunning(t *testing.T) {
 	s := newScene(t)
 	for command, args := range map[string][]string{"run": nil, "serve": {"--listen", "127.0.0.1:0"}} {
-		epilog := s.start(command, append(args, "-n", "misspelt", "--state-namespace", "mislaid", "--apply")...)
+		epilog := s.start(command, append(args, "-n", "misspelt", "--apply")...)
 		epilog.AwaitLog(`check -n" namespace=misspelt`)
-		epilog.AwaitLog(`check --state-namespace" namespace=mislaid`)
 		epilog.AwaitLog("apply=true")
 	}
+}
+
+func TestNothingIsChangedByWhatCouldNotBePaused(t *testing.T) {
+	s := newScene(t)
+	s.create(fixture.Workload("done").Finished("Succeeded"))
+	flags := []string{"--state-namespace", "mislaid", "--retention", "0s", "--apply"}
+
+	run := s.start("run", flags...)
+	assert.Equal(t, 1, run.Wait())
+	assert.Contains(t, run.Stderr(), "namespace mislaid does not exist")
+
+	serve := s.serve(flags...)
+	serve.Post(product.Ping())
+	awaitReport(serve.Process, "unknown delete Workload/done Invalid")
+	assert.Empty(t, s.written())
 }

@@ -101,6 +101,8 @@ func (a *APIServer) serve(w http.ResponseWriter, r *http.Request) {
 
 	var answer any = a.objects[key]
 	switch {
+	case path.Dir(r.URL.Path) == "/api/v1/namespaces":
+		answer = metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: inNamespace}}
 	case r.Method == http.MethodGet && what != "" && !strings.Contains(what, "/"):
 		answer = a.list(r)
 	case r.Method != http.MethodPost && a.objects[key] == nil:

@@ -40,7 +40,7 @@ func warnOfAbsentNamespaces(ctx context.Context, live settings.Live, log *slog.L
 		log.Warn("the namespace does not exist; check -n", "namespace", namespace)
 	}
 	if live.Applies() && len(absent(ctx, live.Client, live.ConfigMaps.Namespace)) > 0 {
-		log.Warn("the state namespace does not exist, so this process cannot be paused; check --state-namespace", "namespace", live.ConfigMaps.Namespace)
+		log.Warn("the state namespace does not exist, so nothing will be changed; check --state-namespace", "namespace", live.ConfigMaps.Namespace)
 	}
 }
 

@@ -8,7 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
+	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/memory"
@@ -26,15 +30,24 @@ func (o *options) offline(ctx context.Context, files []string, progress func(rea
 	// size again. For 20,000 Workloads this lowers the peak from 97 MiB to 80.
 	debug.SetGCPercent(40)
 	saved, unseen, read := memory.New(), newUnseen(scope), 0
+	kinds, ownerKinds := sets.New[schema.GroupKind](), sets.New[schema.GroupKind]()
 	err = o.readDumps(ctx, files, func(obj object.Object) {
 		saved.Put(obj)
 		unseen.see(obj.Header().Ref())
+		kinds.Insert(obj.Header().GroupKind())
+		for _, owner := range obj.Header().Owners {
+			ownerKinds.Insert(obj.Header().OwnerRef(owner).Kind)
+		}
 		read++
 		progress(read)
 	})
 	if err == nil {
 		err = unseen.err()
 	}
+	for kind := range ownerKinds.Difference(kinds) {
+		o.unsavedOwners = append(o.unsavedOwners, kind.String())
+	}
+	slices.Sort(o.unsavedOwners)
 	return engine.Config{Handlers: o.handlers, Source: saved, Serial: true, Scope: scope, Now: time.Now, Brakes: o.brakes()}, err
 }
 

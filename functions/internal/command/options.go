@@ -31,6 +31,8 @@ type options struct {
 
 	handlers []handler.Handler
 	format   report.Format
+	// unsavedOwners are the kinds of owner of which saved input has no object.
+	unsavedOwners []string
 	// understood is set once the command line has been accepted, so that later errors are not usage errors.
 	understood bool
 	// drains is set by a command that has work to finish after it is told to stop.

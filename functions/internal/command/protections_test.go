@@ -121,6 +121,15 @@ func TestAdviceKeepsTheProtections(t *testing.T) {
 	}
 }
 
+func TestASweepNamesTheOwnersThatItsInputLacks(t *testing.T) {
+	const lacks = "The input lacks owners of kind JobSet.jobset.x-k8s.io, so a hold on one was not seen."
+	set := fixture.Other("jobset.x-k8s.io/v1alpha2", "JobSet", "set")
+	done := fixture.Workload("done").For(set).Finished("Succeeded")
+
+	assert.Contains(t, epilog(t, saved(done), "sweep -f - --retention 0s").out, lacks)
+	assert.NotContains(t, epilog(t, saved(done, set), "sweep -f - --retention 0s").out, lacks)
+}
+
 func TestASweepSaysThatWorkloadsAreKeptOnlyIfTheyAre(t *testing.T) {
 	done := func() *fixture.WorkloadBuilder { return fixture.Workload("done").Finished("Succeeded") }
 	namespace := fixture.Other("v1", "Namespace", fixture.Namespace).In("").Label(policy.RetentionKey, "0s")

@@ -39,6 +39,11 @@ logs to stderr.`,
 			if err != nil {
 				return err
 			}
+			if live.Applies() {
+				if err := (&service.StateNamespace{Live: live}).Check(ctx); err != nil {
+					return err
+				}
+			}
 			s, err := running.Start(ctx, live, report.NewLivePrinter(o.Out, o.format).Print, o.log())
 			if err != nil {
 				return err

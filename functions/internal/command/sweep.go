@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -168,6 +169,9 @@ func (s *sweep) conclude(tally report.Tally, quotas []handler.Quota, config engi
 		} else {
 			fmt.Fprintln(out, "Finished Workloads are kept; to collect them, set --retention.")
 		}
+	}
+	if tally.Planned > 0 && len(s.unsavedOwners) > 0 {
+		fmt.Fprintln(out, report.Printable("The input lacks owners of kind "+strings.Join(s.unsavedOwners, ", ")+", so a hold on one was not seen."))
 	}
 	switch {
 	case tally.Planned > 0 && s.files != nil:

@@ -1,10 +1,11 @@
-// Package service is the runtime of everything that keeps running: the Knative functions, "epilog serve" and "epilog run".
+// Package service wires up everything that keeps running: the Knative functions, "epilog serve" and "epilog run".
 package service
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"strconv"
@@ -24,6 +25,9 @@ import (
 
 // Options are the settings of a process that keeps running.
 type Options struct {
+	// OnDemand is set where the platform starts a process for each event, so that its end says nothing about the installation.
+	OnDemand bool
+
 	sweepDeadline  time.Duration
 	metricsAddress string
 	budget         int
@@ -57,10 +61,9 @@ func (o *Options) Check() error {
 // Service is handlers, connected to a cluster and to everyone who wants to hear of their work.
 type Service struct {
 	settings.Live
-	Log       *slog.Logger
-	telemetry *telemetry.Telemetry
-	listeners []listener
-	// onDemand is set where the platform starts a process for each event, so that its end says nothing about the installation.
+	Log        *slog.Logger
+	telemetry  *telemetry.Telemetry
+	listeners  []listener
 	onDemand   bool
 	unregister func()
 }
@@ -72,7 +75,7 @@ type listener interface {
 
 // Start wires a service up. It makes no request, so a function is ready at once.
 func (o *Options) Start(ctx context.Context, live settings.Live, report func(handler.Finding), log *slog.Logger) (_ *Service, err error) {
-	s := &Service{Live: live, Log: log, onDemand: os.Getenv("K_SERVICE") != ""}
+	s := &Service{Live: live, Log: log, onDemand: o.OnDemand || os.Getenv("K_SERVICE") != ""}
 	names := handler.Names(live.Config.Handlers)
 	s.Config.SweepDeadline = o.sweepDeadline
 	s.Config.State = &state.Store{ConfigMaps: live.ConfigMaps, Scope: live.Config.Scope, Apply: live.Applies(), Now: live.Config.Now, Log: log}
@@ -82,7 +85,7 @@ func (o *Options) Start(ctx context.Context, live settings.Live, report func(han
 	)
 	if live.Applies() {
 		pause = &state.Pause{ConfigMaps: live.ConfigMaps}
-		s.Config.Brakes = append(s.Config.Brakes, pause)
+		s.Config.Brakes = append(s.Config.Brakes, &StateNamespace{Live: live}, pause)
 		if o.budget > 0 {
 			budget = &state.Budget{ConfigMaps: live.ConfigMaps, PerHour: o.budget, Now: live.Config.Now, Shared: len(live.Config.Scope.Namespaces) != 1}
 			s.Config.Brakes = append(s.Config.Brakes, budget)
@@ -159,5 +162,13 @@ func (s *Service) Close() {
 	}
 	if err := s.telemetry.Close(); err != nil {
 		s.Log.Warn("cannot flush telemetry", "error", err.Error())
+	}
+}
+
+// Exit ends the process if a function has failed.
+func Exit(name string, err error) {
+	if err != nil && !errors.Is(err, pflag.ErrHelp) {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+		os.Exit(1)
 	}
 }

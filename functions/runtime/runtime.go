@@ -1,39 +1,37 @@
-package service
+// Package runtime turns a handler into a Knative function: a program that receives CloudEvents over HTTP,
+// with the flags, brakes, backoff, logs, metrics and traces that epilog's own functions have.
+package runtime
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/spf13/pflag"
 	"knative.dev/pkg/signals"
 
+	"github.com/epilog-k8s/epilog/functions/internal/service"
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/functions/internal/telemetry"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/policy"
 )
 
-// Main runs one handler as a Knative function, set up by EPILOG_ variables or the flags of "epilog serve".
-func Main(newHandler func(policy.Policy) handler.Handler, extensions ...settings.Extension) {
-	Exit(newHandler(policy.Policy{}).Describe().Name, Function(signals.NewContext(), os.Args[1:], newHandler, extensions...))
+// Extension is one of epilog's own features that only some of its functions link, such as the archive.
+type Extension = settings.Extension
+
+// Main runs one handler until the process is told to stop. It is set up by EPILOG_ variables or the flags of "epilog serve".
+func Main(newHandler func(policy.Policy) handler.Handler, extensions ...Extension) {
+	name := newHandler(policy.Policy{}).Describe().Name
+	service.Exit(name, Run(signals.NewContext(), os.Args[1:], newHandler, extensions...))
 }
 
-// Exit ends the process if a function has failed.
-func Exit(name string, err error) {
-	if err != nil && !errors.Is(err, pflag.ErrHelp) {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
-		os.Exit(1)
-	}
-}
-
-// Function is Main without the process around it.
-func Function(ctx context.Context, args []string, newHandler func(policy.Policy) handler.Handler, extensions ...settings.Extension) error {
+// Run is Main without the process around it. It returns once ctx has ended and the work in flight is done.
+func Run(ctx context.Context, args []string, newHandler func(policy.Policy) handler.Handler, extensions ...Extension) error {
 	var (
 		common  = settings.Settings{Extensions: extensions}
-		options Options
-		http    HTTP
+		options = service.Options{OnDemand: true}
+		http    service.HTTP
 	)
 	name := newHandler(policy.Policy{}).Describe().Name
 	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
@@ -60,6 +58,5 @@ func Function(ctx context.Context, args []string, newHandler func(policy.Policy)
 		return err
 	}
 	defer s.Close()
-	s.onDemand = true
 	return s.Serve(ctx, http)
 }

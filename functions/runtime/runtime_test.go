@@ -1,4 +1,4 @@
-package service_test
+package runtime_test
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/epilog-k8s/epilog/functions/internal/service"
+	"github.com/epilog-k8s/epilog/functions/runtime"
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/handler"
@@ -26,7 +26,7 @@ import (
 )
 
 func run(ctx context.Context, args []string) error {
-	return service.Function(ctx, args, workloadgc.New)
+	return runtime.Run(ctx, args, workloadgc.New)
 }
 
 func start(t *testing.T, api *product.APIServer, env []string, args ...string) *product.Inline {
@@ -100,6 +100,23 @@ func TestEveryChangeIsOneLogLine(t *testing.T) {
 
 	assert.ElementsMatch(t, want, function.Changes())
 	assert.NotContains(t, function.Log(), fixture.Secret)
+}
+
+func TestNothingChangesWhereNobodyCouldPauseIt(t *testing.T) {
+	api := product.NewAPIServer(t, func(w http.ResponseWriter, r *http.Request) bool {
+		absent := r.URL.Path == "/api/v1/namespaces/epilgo"
+		if absent {
+			w.WriteHeader(http.StatusNotFound)
+			fmt.Fprint(w, `{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"NotFound","code":404,"details":{"name":"epilgo","kind":"namespaces"}}`)
+		}
+		return absent
+	})
+	function := start(t, api, nil, "--state-namespace=epilgo")
+
+	function.Post(expire(api, "w"))
+
+	assert.Empty(t, api.Writes())
+	assert.Contains(t, function.Log(), "check --state-namespace")
 }
 
 func TestAChangeEventCannotLoop(t *testing.T) {
