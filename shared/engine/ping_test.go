@@ -133,12 +133,12 @@ func TestALongSweepReachesItsEnd(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				in := install(t, manyExpired(n)...)
 				in.Before, in.PageSize = tc.before, 100
-				legs := 1
-				for outcome := in.send(ping()); outcome.Reply != nil; legs++ {
-					require.Less(t, legs, n/20, "the sweep crawls")
+				requests := 1
+				for outcome := in.send(ping()); outcome.Reply != nil; requests++ {
+					require.Less(t, requests, n/20, "the sweep crawls")
 					outcome = in.send(tc.next(in, outcome.Reply))
 				}
-				assert.Greater(t, legs, 5)
+				assert.Greater(t, requests, 5)
 				assert.Len(t, in.Requests(fake.Delete), n)
 				assert.Empty(t, in.All(object.WorkloadKind))
 				assert.False(t, in.record().Sweep.Unfinished())
@@ -147,7 +147,7 @@ func TestALongSweepReachesItsEnd(t *testing.T) {
 	}
 }
 
-func TestAnObserverSeesEachObjectOnceAcrossLegs(t *testing.T) {
+func TestAnObserverSeesEachObjectOnceAcrossRequests(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in := install(t)
 		in.send(ping()) // makes the ConfigMaps, as the chart does

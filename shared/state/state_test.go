@@ -43,7 +43,7 @@ func TestRetryAfter(t *testing.T) {
 	assert.Nil(t, state.Backoff{Until: fixture.Now.AddDate(1, 0, 0)}.Holds(fixture.Now), "a wrong clock must not stop a handler for a year")
 }
 
-func keeper(configMaps *fake.ConfigMaps, apply bool) *state.Store {
+func newStore(configMaps *fake.ConfigMaps, apply bool) *state.Store {
 	config, _ := fake.New().Config(apply)
 	return configMaps.Store(config)
 }
@@ -67,7 +67,7 @@ func stored(t *testing.T, configMaps *fake.ConfigMaps) map[string]string {
 
 func TestRefusedObjectsTakeBoundedSpace(t *testing.T) {
 	configMaps := &fake.ConfigMaps{}
-	record := keeper(configMaps, true).Update(t.Context(), "h", func(r *state.Record) {
+	record := newStore(configMaps, true).Update(t.Context(), "h", func(r *state.Record) {
 		for i := range 1000 {
 			r.Refuse(types.UID(fmt.Sprintf("%036d", i)), fault.New(fault.Denied, "%s", strings.Repeat("no ", 1000)), fixture.Now)
 		}
@@ -91,7 +91,7 @@ func TestWhatIsStored(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			configMaps := &fake.ConfigMaps{}
 			put(t, configMaps, "apply.all", tc.text)
-			k := keeper(configMaps, true)
+			k := newStore(configMaps, true)
 			k.Update(t.Context(), "h", fail)
 			assert.Equal(t, tc.failures, k.Load(t.Context(), "h").Backoff.Failures)
 			assert.Equal(t, tc.overwritten, stored(t, configMaps)["apply.all"] != tc.text)
@@ -103,7 +103,7 @@ func TestReplicasLoseNoUpdate(t *testing.T) {
 	configMaps := &fake.ConfigMaps{}
 	var replicas sync.WaitGroup
 	for range 3 {
-		k := keeper(configMaps, true)
+		k := newStore(configMaps, true)
 		replicas.Go(func() {
 			for range 20 {
 				k.Update(t.Context(), "h", fail)
@@ -111,30 +111,30 @@ func TestReplicasLoseNoUpdate(t *testing.T) {
 		})
 	}
 	replicas.Wait()
-	assert.Equal(t, 60, keeper(configMaps, true).Load(t.Context(), "h").Backoff.Failures)
+	assert.Equal(t, 60, newStore(configMaps, true).Load(t.Context(), "h").Backoff.Failures)
 }
 
 func TestAProcessKeepsWhatTheClusterWillNot(t *testing.T) {
 	configMaps := &fake.ConfigMaps{WriteError: fault.New(fault.Forbidden, "no")}
-	k := keeper(configMaps, true)
+	k := newStore(configMaps, true)
 	k.Update(t.Context(), "h", fail)
 	k.Update(t.Context(), "h", func(*state.Record) {})
 	assert.Equal(t, 1, k.Load(t.Context(), "h").Backoff.Failures)
 
 	configMaps.WriteError = nil
 	k.Update(t.Context(), "h", fail)
-	assert.Equal(t, 2, keeper(configMaps, true).Load(t.Context(), "h").Backoff.Failures)
+	assert.Equal(t, 2, newStore(configMaps, true).Load(t.Context(), "h").Backoff.Failures)
 }
 
 func TestInstallationsKeepApart(t *testing.T) {
 	configMaps := &fake.ConfigMaps{}
-	keeper(configMaps, false).Update(t.Context(), "h", fail)
+	newStore(configMaps, false).Update(t.Context(), "h", fail)
 	assert.Zero(t, configMaps.Writes(), "an observer creates nothing")
 
 	put(t, configMaps, "apply.abandoned", `{"format":1,"updated":"2026-01-01T00:00:00Z"}`)
-	limited := keeper(configMaps, true)
+	limited := newStore(configMaps, true)
 	limited.Scope = object.Scope{Namespaces: []string{"a"}}
-	for _, k := range []*state.Store{keeper(configMaps, true), keeper(configMaps, false), limited} {
+	for _, k := range []*state.Store{newStore(configMaps, true), newStore(configMaps, false), limited} {
 		assert.Equal(t, 1, k.Update(t.Context(), "h", fail).Backoff.Failures)
 	}
 	assert.Len(t, stored(t, configMaps), 3)
@@ -143,12 +143,12 @@ func TestInstallationsKeepApart(t *testing.T) {
 func TestAFailedFirstReadErasesNothing(t *testing.T) {
 	configMaps := &fake.ConfigMaps{}
 	put(t, configMaps, "apply.all", `{"format":1,"updated":"2026-06-01T11:00:00Z","totals":{"k":2}}`)
-	k := keeper(configMaps, true)
+	k := newStore(configMaps, true)
 
 	configMaps.ReadError = fault.New(fault.Unreachable, "away")
 	k.Update(t.Context(), "h", fail)
 	configMaps.ReadError = nil
 	k.Update(t.Context(), "h", fail)
 
-	assert.Equal(t, map[string]float64{"k": 2}, keeper(configMaps, true).Load(t.Context(), "h").Totals)
+	assert.Equal(t, map[string]float64{"k": 2}, newStore(configMaps, true).Load(t.Context(), "h").Totals)
 }

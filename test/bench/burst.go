@@ -29,11 +29,11 @@ func measureBurst(ctx context.Context, l *lab) error {
 
 func burstIn(ctx context.Context, l *lab, s site, size, burst int) error {
 	member := func(name string) *fixture.PodBuilder { return fixture.Pod("big-"+name).Group("big", size) }
-	m, err := s.newMould(ctx, member(serial))
+	m, err := s.newTemplate(ctx, member(serial))
 	if err != nil {
 		return err
 	}
-	if err := m.cast(ctx, 0, size, 1); err != nil {
+	if err := m.clone(ctx, 0, size, 1); err != nil {
 		return err
 	}
 	s = s.in(team(0))
@@ -60,14 +60,14 @@ func burstIn(ctx context.Context, l *lab, s site, size, burst int) error {
 func measureCrowd(ctx context.Context, l *lab) error {
 	const groups = 5
 	return l.onFreshCluster(ctx, func(s site) error {
-		m, err := s.newMould(ctx, fixture.PlainPod("web-"+serial))
+		m, err := s.newTemplate(ctx, fixture.PlainPod("web-"+serial))
 		if err != nil {
 			return err
 		}
 		s = s.in(team(0))
 		var alone float64
 		for round, others := range []int{0, l.scaled(20_000)} {
-			if err := m.cast(ctx, 0, others, 1); err != nil {
+			if err := m.clone(ctx, 0, others, 1); err != nil {
 				return err
 			}
 			read, err := bytesReadByRun(ctx, l, s, groups, func() error {

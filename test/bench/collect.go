@@ -51,7 +51,7 @@ func drainEach(ctx context.Context, l *lab, backlogs ...backlog) error {
 			if b.count = l.scaled(b.count); b.released {
 				model.Released()
 			}
-			m, err := s.newMould(ctx, owner, model)
+			m, err := s.newTemplate(ctx, owner, model)
 			if err != nil {
 				return err
 			}
@@ -67,7 +67,7 @@ func drainEach(ctx context.Context, l *lab, backlogs ...backlog) error {
 }
 
 // round compares the collectors under one set of terms, so that no ratio can mix two.
-func (b backlog) round(ctx context.Context, l *lab, m mould, t terms, heading string) error {
+func (b backlog) round(ctx context.Context, l *lab, m template, t terms, heading string) error {
 	rates := map[string]float64{}
 	for _, c := range b.collectors {
 		what := heading + c.name
@@ -104,8 +104,8 @@ func (b backlog) round(ctx context.Context, l *lab, m mould, t terms, heading st
 }
 
 // turn lets one collector drain a fresh backlog, and checks by the API server's own count that the terms held.
-func (b backlog) turn(ctx context.Context, l *lab, m mould, t terms, c collector) (drained, error) {
-	if err := m.cast(ctx, 0, b.count, b.namespaces); err != nil {
+func (b backlog) turn(ctx context.Context, l *lab, m template, t terms, c collector) (drained, error) {
+	if err := m.clone(ctx, 0, b.count, b.namespaces); err != nil {
 		return drained{}, err
 	}
 	undo, err := t.arrange(ctx, m.site, c)

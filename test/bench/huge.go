@@ -7,7 +7,7 @@ import (
 // measureHuge previews the collection of ever more Workloads.
 func measureHuge(ctx context.Context, l *lab) error {
 	return l.onFreshCluster(ctx, func(s site) error {
-		m, err := s.newMould(ctx, finishedWorkload(serial, smallSpec))
+		m, err := s.newTemplate(ctx, finishedWorkload(serial, smallSpec))
 		if err != nil {
 			return err
 		}
@@ -18,7 +18,7 @@ func measureHuge(ctx context.Context, l *lab) error {
 		staged := 0
 		for _, n := range []int{l.scaled(20_000), l.scaled(60_000), l.scaled(200_000)} {
 			l.progress("making %d Workloads", n)
-			if err := m.cast(ctx, staged, n, l.scaled(1_000)); err != nil {
+			if err := m.clone(ctx, staged, n, l.scaled(1_000)); err != nil {
 				return err
 			}
 			if err := previewBesideListing(ctx, l, s, n, sprintf("%d expired Workloads of %s: ", n, m.size)); err != nil {

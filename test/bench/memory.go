@@ -37,14 +37,14 @@ func measureMemory(ctx context.Context, l *lab) error {
 // withFewAndMany calls measure with 2,000 Workloads and then with 20,000. The two calls of a round share the notes.
 func withFewAndMany(ctx context.Context, l *lab, measure func(s site, n int, workloads string, notes map[string]float64) error) error {
 	return l.onFreshCluster(ctx, func(s site) error {
-		m, err := s.newMould(ctx, finishedWorkload(serial, smallSpec))
+		m, err := s.newTemplate(ctx, finishedWorkload(serial, smallSpec))
 		if err != nil {
 			return err
 		}
 		return l.repeat(func() error {
 			staged, notes := 0, map[string]float64{}
 			for _, n := range []int{l.scaled(2_000), l.scaled(20_000)} {
-				if err := m.cast(ctx, staged, n, 1); err != nil {
+				if err := m.clone(ctx, staged, n, 1); err != nil {
 					return err
 				}
 				if err := measure(s, n, sprintf("%d Workloads of %s", n, m.size), notes); err != nil {

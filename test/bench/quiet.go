@@ -37,12 +37,12 @@ func healthyTeam(options int) []fixture.Builder {
 func measureQuiet(ctx context.Context, l *lab) error {
 	return l.onFreshCluster(ctx, func(s site) error {
 		for _, shape := range []struct{ teams, options, namespaces int }{{1_000, smallSpec, 1}, {1_000, smallSpec, 1_000}, {100, largeSpec, 1}} {
-			m, err := s.newMould(ctx, healthyTeam(shape.options)...)
+			m, err := s.newTemplate(ctx, healthyTeam(shape.options)...)
 			if err != nil {
 				return err
 			}
 			teams, namespaces := l.scaled(shape.teams), l.scaled(shape.namespaces)
-			if err := m.cast(ctx, 0, teams, namespaces); err != nil {
+			if err := m.clone(ctx, 0, teams, namespaces); err != nil {
 				return err
 			}
 			what := sprintf("%d Workloads of %s, %d pods, namespaces %d: ", 20*teams, m.size, 5*teams, namespaces)

@@ -88,13 +88,13 @@ func (s *scene) attempts(method string) map[string]int {
 }
 
 // record returns what an applying workloadgc has stored.
-func (s *scene) record() state.Record { return s.keeper().Load(s.t.Context(), collector) }
+func (s *scene) record() state.Record { return s.store().Load(s.t.Context(), collector) }
 
 func (s *scene) editRecord(change func(*state.Record)) {
-	s.keeper().Update(s.t.Context(), collector, change)
+	s.store().Update(s.t.Context(), collector, change)
 }
 
-func (s *scene) keeper() *state.Store {
+func (s *scene) store() *state.Store {
 	s.t.Helper()
 	client, err := cluster.New(s.cluster.Config)
 	require.NoError(s.t, err)

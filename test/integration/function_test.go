@@ -33,7 +33,7 @@ func TestObservingNeedsNoPermissionToWriteState(t *testing.T) {
 			if tc.configMaps > 0 {
 				require.NoError(t, s.Client.Create(t.Context(), s.stateObject()))
 			}
-			flags := append(preview, "--handlers=workloadgc", shortLegs)
+			flags := append(preview, "--handlers=workloadgc", shortRequests)
 			if tc.as != "" {
 				flags = append(flags, "--as", tc.as)
 			}

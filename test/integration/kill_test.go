@@ -39,9 +39,9 @@ func killedRunIsTakenOver(s *scene) {
 	b, flags := s.newBacklog(), slices.Concat(apply, []string{"--sweep-every", "1h"})
 	killed := s.run(flags...)
 	b.awaitHalfDone(killed)
-	keeper := s.keeper()
+	store := s.store()
 	killed.Await("it stored its place", func() bool {
-		return keeper.Load(s.t.Context(), collector).Sweep.Cursor.After == s.Namespace+"/"+lastDone
+		return store.Load(s.t.Context(), collector).Sweep.Cursor.After == s.Namespace+"/"+lastDone
 	})
 
 	killed.Kill()

@@ -30,7 +30,7 @@ func TestAChangingCluster(t *testing.T) {
 		{"the API server restarts under run", controlplane.V1beta2, survivesARestart},
 		{"the API server restarts in mid-sweep", controlplane.V1beta2, survivesARestartInMidSweep},
 		{"history is lost under sweep and run", controlplane.V1beta2, survivesCompaction},
-		{"history is lost between the legs of a sweep", controlplane.V1beta2, resumesWithAnExpiredToken},
+		{"history is lost between the requests of a sweep", controlplane.V1beta2, resumesWithAnExpiredToken},
 		{"conversion is down, with Workloads stored in both versions", controlplane.V1beta1Stored, waitsForConversion},
 		{"conversion is down, and Kueue 0.15 has written in the version that is not stored", controlplane.V1beta1Stored, finishesWithoutConversion},
 		{"Kueue has been uninstalled", controlplane.V1beta2, releasesWhatKueueLeft},

@@ -58,12 +58,12 @@ func decodePresence(key, value string) (presence, bool) {
 
 // Register shows that this process runs the handlers, from when it returns until stop is called.
 // A write that fails is passed to failed, and tried again at the next renewal.
-func Register(shelf state.ConfigMaps, handlers []string, now func() time.Time, failed func(error)) (stop func()) {
+func Register(configMaps state.ConfigMaps, handlers []string, now func() time.Time, failed func(error)) (stop func()) {
 	key := presencePrefix + rand.String(8)
 	write := func(ended bool) {
 		ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 		defer cancel()
-		err := shelf.Update(ctx, state.ObjectName(handlers[0]), true, func(stored *corev1.ConfigMap) (bool, error) {
+		err := configMaps.Update(ctx, state.ObjectName(handlers[0]), true, func(stored *corev1.ConfigMap) (bool, error) {
 			maps.DeleteFunc(stored.Data, func(key, value string) bool {
 				other, ok := decodePresence(key, value)
 				return ok && now().Sub(other.until()) > sweptWithin

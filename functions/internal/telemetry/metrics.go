@@ -42,13 +42,13 @@ var gauges = []gauge{
 }
 
 // Measure registers epilog's metrics.
-func (t *Telemetry) Measure(keeper *state.Store, handlers []string) (*Metrics, error) {
+func (t *Telemetry) Measure(store *state.Store, handlers []string) (*Metrics, error) {
 	meter := t.meters.Meter("epilog")
 	// eachRecord skips a record that this process has not seen, whose zeros would be lies.
 	eachRecord := func(observe func(metric.Float64Observer, attribute.KeyValue, state.Record)) metric.Float64ObservableOption {
 		return metric.WithFloat64Callback(func(_ context.Context, o metric.Float64Observer) error {
 			for _, handler := range handlers {
-				if record := keeper.Last(handler); !record.Updated.IsZero() {
+				if record := store.Last(handler); !record.Updated.IsZero() {
 					observe(o, attribute.String("handler", handler), record)
 				}
 			}
@@ -76,7 +76,7 @@ func (t *Telemetry) Measure(keeper *state.Store, handlers []string) (*Metrics, e
 			}))
 		errs = append(errs, err)
 	}
-	return &Metrics{totals: startTotals(keeper), events: events}, errors.Join(errs...)
+	return &Metrics{totals: startTotals(store), events: events}, errors.Join(errs...)
 }
 
 // Seen counts an event.

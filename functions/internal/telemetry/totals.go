@@ -44,7 +44,7 @@ func (c counter) labelsOf(key string) ([]attribute.KeyValue, bool) {
 
 // totals adds this process's counts to the stored ones.
 type totals struct {
-	keeper *state.Store
+	store *state.Store
 	stop   chan struct{}
 	saving sync.WaitGroup
 
@@ -52,8 +52,8 @@ type totals struct {
 	unsaved map[string]map[string]float64 // handler -> key -> amount
 }
 
-func startTotals(keeper *state.Store) *totals {
-	t := &totals{keeper: keeper, stop: make(chan struct{}), unsaved: map[string]map[string]float64{}}
+func startTotals(store *state.Store) *totals {
+	t := &totals{store: store, stop: make(chan struct{}), unsaved: map[string]map[string]float64{}}
 	t.saving.Go(func() {
 		wait.Until(t.save, saveEvery, t.stop)
 		t.save()
@@ -89,7 +89,7 @@ func (t *totals) save() {
 	t.mu.Unlock()
 
 	for handler, amounts := range unsaved {
-		t.keeper.Update(context.Background(), handler, func(r *state.Record) {
+		t.store.Update(context.Background(), handler, func(r *state.Record) {
 			if r.Totals == nil {
 				r.Totals = map[string]float64{}
 			}

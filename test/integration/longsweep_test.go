@@ -19,8 +19,8 @@ import (
 	"github.com/epilog-k8s/epilog/test/product"
 )
 
-// shortLegs leaves each request time for only the one step that it always takes.
-const shortLegs = "--sweep-deadline=1ns"
+// shortRequests leaves each request time for only the one step that it always takes.
+const shortRequests = "--sweep-deadline=1ns"
 
 var longSweep = flag.Int("long-sweep", 1000, "how many Workloads the long sweep collects; the full size is 20000")
 
@@ -42,20 +42,20 @@ func TestTwoReplicasShareALongSweep(t *testing.T) {
 	flags := append([]string{"--sweep-deadline=2s"}, apply...)
 	replicas := []*product.Server{s.function(collector, flags...), s.function(collector, flags...)}
 
-	// However fast the machine, this first leg is not the last.
-	require.NotNil(t, s.function(collector, append(apply, shortLegs)...).Post(product.Ping()).Reply, "this reply gets lost")
-	legs := 1
-	for next := new(product.Ping()); next != nil; legs++ {
-		// Every third leg meets a ping at the other replica. Whichever has the sweep replies.
+	// However fast the machine, this first request is not the last.
+	require.NotNil(t, s.function(collector, append(apply, shortRequests)...).Post(product.Ping()).Reply, "this reply gets lost")
+	requests := 1
+	for next := new(product.Ping()); next != nil; requests++ {
+		// Every third request meets a ping at the other replica. Whichever has the sweep replies.
 		events := []event.Event{*next}
-		if legs%3 == 0 {
+		if requests%3 == 0 {
 			events = append(events, product.Ping())
 		}
 		var replies [2]*event.Event
 		var sending sync.WaitGroup
 		for i, e := range events {
 			sending.Go(func() {
-				answer, err := replicas[(legs+i)%2].Send(e)
+				answer, err := replicas[(requests+i)%2].Send(e)
 				assert.NoError(t, err)
 				assert.Equal(t, http.StatusOK, answer.Status, answer.Body)
 				replies[i] = answer.Reply
@@ -67,7 +67,7 @@ func TestTwoReplicasShareALongSweep(t *testing.T) {
 		}
 	}
 
-	t.Logf("%d Workloads in %d legs", *longSweep, legs)
+	t.Logf("%d Workloads in %d requests", *longSweep, requests)
 	s.assertEachDeletedOnce(*longSweep)
 }
 
@@ -76,7 +76,7 @@ func TestLosingTheStateInMidSweepDoesNoHarm(t *testing.T) {
 	s.createExpired(10)
 	s.create(running)
 	before := s.versions(running)
-	function := s.function(collector, append(apply, shortLegs)...)
+	function := s.function(collector, append(apply, shortRequests)...)
 	reply := function.Post(product.Ping()).Reply
 	require.NotNil(t, reply)
 
@@ -93,7 +93,7 @@ func resumesWithAnExpiredToken(s *scene) {
 		return []fixture.Builder{fixture.Workload(fmt.Sprintf("active-%04d", i))}
 	}))
 	s.createExpired(3)
-	killed := s.function(collector, append(apply, shortLegs)...)
+	killed := s.function(collector, append(apply, shortRequests)...)
 	for s.record().Sweep.Cursor.Token == "" {
 		require.NotNil(s.t, killed.Post(product.Ping()).Reply)
 	}

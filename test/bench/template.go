@@ -29,16 +29,16 @@ var (
 
 func team(i int) string { return fmt.Sprintf("team-%04d", i) }
 
-// mould is some objects that the API server has made, managedFields and all, and that can be copied in bulk.
-type mould struct {
+// template is some objects that the API server has made, managedFields and all, and that can be copied in bulk.
+type template struct {
 	site
 	objects []controlplane.Stored
 	// size is that of the first object that is no JobSet, as JSON.
 	size string
 }
 
-// newMould takes objects that have serial in their names.
-func (s site) newMould(ctx context.Context, builders ...fixture.Builder) (m mould, err error) {
+// newTemplate takes objects that have serial in their names.
+func (s site) newTemplate(ctx context.Context, builders ...fixture.Builder) (m template, err error) {
 	m.site = s
 	if s.Stage, err = stage.New(ctx, s.Cluster.Client, mouldNamespace); err != nil {
 		return m, err
@@ -62,19 +62,19 @@ func (s site) newMould(ctx context.Context, builders ...fixture.Builder) (m moul
 	return m, nil
 }
 
-// withoutManagedFields is for a mould of one Workload, which is stored as JSON.
-func (m mould) withoutManagedFields() (mould, error) {
+// withoutManagedFields is for a template of one Workload, which is stored as JSON.
+func (m template) withoutManagedFields() (template, error) {
 	var workload unstructured.Unstructured
 	if err := workload.UnmarshalJSON(m.objects[0].Value); err != nil {
 		return m, err
 	}
 	workload.SetManagedFields(nil)
 	value, err := workload.MarshalJSON()
-	return mould{m.site, []controlplane.Stored{{Key: m.objects[0].Key, Value: value}}, kilobytes(value)}, err
+	return template{m.site, []controlplane.Stored{{Key: m.objects[0].Key, Value: value}}, kilobytes(value)}, err
 }
 
-// cast makes the copies numbered from up to, dealt out over some namespaces, and lets the API server take them in.
-func (m mould) cast(ctx context.Context, from, to, namespaces int) error {
+// clone makes the copies numbered from up to, dealt out over some namespaces, and lets the API server take them in.
+func (m template) clone(ctx context.Context, from, to, namespaces int) error {
 	for i := range namespaces {
 		namespace := &corev1.Namespace{}
 		namespace.Name = team(i)
