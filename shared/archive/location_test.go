@@ -29,7 +29,7 @@ func TestMistakenLocationsAreRefused(t *testing.T) {
 		"":                          "a store is a folder",
 		"-":                         "a store is a folder",
 		"file://":                   "a store is a folder",
-		" s3://b":                   "a store is a folder",
+		" " + "s3://b":              "a store is a folder",
 		"s3:///prefix":              "a store is a folder",
 		"s3:/b":                     "mistyped URL",
 		"S3:b":                      "mistyped URL",

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -33,7 +34,7 @@ func TestObservingNeedsNoPermissionToWriteState(t *testing.T) {
 			if tc.configMaps > 0 {
 				require.NoError(t, s.Client.Create(t.Context(), s.stateObject()))
 			}
-			flags := append(preview, "--handlers=workloadgc", shortRequests)
+			flags := slices.Concat(preview, []string{"--handlers=workloadgc", shortRequests})
 			if tc.as != "" {
 				flags = append(flags, "--as", tc.as)
 			}

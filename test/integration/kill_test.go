@@ -4,9 +4,11 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	kueueapi "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/epilog-k8s/epilog/test/fixture"
@@ -37,11 +39,17 @@ func killedSweepIsRunAgain(s *scene) {
 // The stored place is before the Workloads that were half done, and no scheduled sweep comes to the rescue.
 func killedRunIsTakenOver(s *scene) {
 	b, flags := s.newBacklog(), slices.Concat(apply, []string{"--sweep-every", "1h"})
+	// Writes are not made in the order listed. Those that need no patch have a line of their own, so no held delete is ahead of them.
+	for _, w := range s.workloads() {
+		if strings.HasPrefix(w.Name, "expired") && w.Name <= lastDone {
+			require.NoError(s.t, s.patch(fixture.Workload(w.Name), `{"metadata":{"finalizers":null}}`))
+		}
+	}
 	killed := s.run(flags...)
 	b.awaitHalfDone(killed)
 	store := s.store()
 	killed.Await("it stored its place", func() bool {
-		return store.Load(s.t.Context(), collector).Sweep.Cursor.After == s.Namespace+"/"+lastDone
+		return store.Load(s.t.Context(), collector).Sweep.Cursor.After >= s.Namespace+"/"+lastDone // it also passes those that gave way
 	})
 
 	killed.Kill()

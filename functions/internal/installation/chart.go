@@ -69,6 +69,6 @@ func (f Finder) inspectChart(ctx context.Context, namespace string, stored store
 func (f Finder) hasChartConfigMaps(ctx context.Context, namespace string) bool {
 	configMap, err := f.Cluster.GetConfigMap(ctx, namespace, state.PauseObject)
 	return err == nil && slices.ContainsFunc(configMap.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager != "epilog" && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:app.kubernetes.io/name"`))
+		return entry.Manager != "epilog" && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:app.kubernetes.io/name"`))
 	})
 }

@@ -44,7 +44,7 @@ func (c counter) labelsOf(key string) ([]attribute.KeyValue, bool) {
 
 // totals adds this process's counts to the stored ones.
 type totals struct {
-	store *state.Store
+	store  *state.Store
 	stop   chan struct{}
 	saving sync.WaitGroup
 
