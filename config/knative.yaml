@@ -198,6 +198,7 @@ metadata:
     app.kubernetes.io/name: epilog
   name: epilog:slicereplacer
 rules:
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["get"]}
   - {"apiGroups":["kueue.x-k8s.io"],"resources":["workloads"],"verbs":["get","list"]}
   - {"apiGroups":["apps"],"resources":["deployments","replicasets","statefulsets"],"verbs":["get","list"]}
   - {"apiGroups":["batch"],"resources":["cronjobs","jobs"],"verbs":["get","list"]}

@@ -94,6 +94,7 @@ rules:
   - {"apiGroups":["sparkoperator.k8s.io"],"resources":["scheduledsparkapplications","sparkapplications"],"verbs":["get","list"]}
   - {"apiGroups":["trainer.kubeflow.org"],"resources":["trainjobs"],"verbs":["get","list"]}
   - {"apiGroups":["workload.codeflare.dev"],"resources":["appwrappers"],"verbs":["get","list"]}
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
   - {"apiGroups":["kueue.x-k8s.io"],"resources":["admissionchecks"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list"]}

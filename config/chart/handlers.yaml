@@ -26,6 +26,8 @@ slicereplacer:
   feeds:
     workloads: [add, update]
   read:
+    # A pod may own an elastic job, and so may have a hold that covers its slices.
+    - {apiGroups: [""], resources: [pods], verbs: [get]}
     - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list]}
   readsOwners: true
   write:

@@ -16,15 +16,17 @@ func controlledByJob(pod *object.Pod) bool {
 	return controller != nil && pod.OwnerRef(*controller).Kind == object.JobKind
 }
 
-// belongsToRunner reports whether the pod's controller is an existing Job that jobrunner runs.
+// runnerJobOf returns the pod's controller if that is an existing Job that jobrunner runs, and otherwise nil.
 // Nothing else proves that a pod is jobrunner's, since labels and annotations are easily copied.
-func belongsToRunner(ctx context.Context, reader handler.Reader, pod *object.Pod) (bool, error) {
+func runnerJobOf(ctx context.Context, reader handler.Reader, pod *object.Pod) (*object.Job, error) {
 	if !controlledByJob(pod) {
-		return false, nil
+		return nil, nil
 	}
 	owner, err := handler.Owner(ctx, reader, &pod.Head, *pod.Controller())
-	job, isJob := owner.(*object.Job)
-	return isJob && job.Spec.ManagedBy == batch.RunnerName, err
+	if job, isJob := owner.(*object.Job); isJob && job.Spec.ManagedBy == batch.RunnerName {
+		return job, nil
+	}
+	return nil, err
 }
 
 // releaseOrphans reads each pod's Job again. The one read before the pods may have been replaced by theirs since.
@@ -36,11 +38,11 @@ func releaseOrphans(ctx context.Context, reader handler.Reader, pods []*object.P
 			owner = pod.Controller().UID
 		}
 		if _, asked := owned[owner]; !asked {
-			belongs, err := belongsToRunner(ctx, reader, pod)
+			job, err := runnerJobOf(ctx, reader, pod)
 			if err != nil {
 				return err
 			}
-			owned[owner] = belongs
+			owned[owner] = job != nil
 		}
 		if !owned[owner] {
 			p.Add(releaseOrphan(pod))
@@ -73,19 +75,19 @@ func decideUnlisted(ctx context.Context, reader handler.Reader, ref object.Ref) 
 	if err != nil || !held(pod) {
 		return p, err
 	}
-	belongs, err := belongsToRunner(ctx, reader, pod)
+	job, err := runnerJobOf(ctx, reader, pod)
 	if err != nil {
 		return p, err
 	}
-	if !belongs {
+	if job == nil {
 		p.Add(releaseOrphan(pod))
 		return p, nil
 	}
 	switch label := labelFor(pod.Controller().Name); {
 	case pod.Labels[TrackedLabel] == label:
-	case pod.Terminal():
-		// This is also what a release leaves if a webhook puts the finalizer back. With its label, the pod would count twice.
-		p.Add(untrack(pod, handler.Because("Untracked", "it has ended, and its Job no longer follows it")))
+	case pod.Terminal() && (markedCounted(pod) || stopped(pod) || batch.Recorded(job, pod) || job.Ended() || job.Deleting()):
+		// A release leaves such a pod if a webhook puts the finalizer back. With its label, the pod would count twice.
+		p.Add(release(pod, handler.Because("Untracked", "it has ended, and its Job no longer follows it")))
 	default:
 		p.Add(handler.Change{
 			Action: handler.ActionUpdate, Target: pod, Why: handler.Because("Relabelled", "it had lost the label %s", TrackedLabel),

@@ -13,6 +13,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/batch"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/object"
+	"github.com/epilog-k8s/epilog/test/fake"
 )
 
 // actionsOn returns what a sweep would do to the pod, once as its own request has it and once through the Job.
@@ -72,7 +73,8 @@ func TestAJobsOwnPodWithoutItsLabel(t *testing.T) {
 	}{
 		{"a running one gets it back", "", corev1.PodRunning, handler.ActionUpdate},
 		{"also in place of another Job's", "other", corev1.PodRunning, handler.ActionUpdate},
-		{"one that has ended may have counted already", "", corev1.PodSucceeded, handler.ActionRelease},
+		{"one that has succeeded must still be counted", "", corev1.PodSucceeded, handler.ActionUpdate},
+		{"and so must one that has failed", "", corev1.PodFailed, handler.ActionUpdate},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			c := newCluster(newJob(1, 1))
@@ -81,4 +83,51 @@ func TestAJobsOwnPodWithoutItsLabel(t *testing.T) {
 			assert.Equal(t, []handler.Action{tt.want}, c.actionsOn(t, pod))
 		})
 	}
+}
+
+func TestASucceededPodWithoutItsLabelCountsOnce(t *testing.T) {
+	for _, tt := range []struct {
+		name          string
+		countedBefore bool
+		alter         func(*corev1.Pod)
+	}{
+		{"it lost the label before it was counted", false, func(pod *corev1.Pod) { delete(pod.Labels, TrackedLabel) }},
+		{"it has another pod's mark too", false, func(pod *corev1.Pod) {
+			delete(pod.Labels, TrackedLabel)
+			pod.Annotations[countedAnnotation] = "another"
+		}},
+		{"it got the finalizer back after it was counted", true, func(pod *corev1.Pod) { pod.Finalizers = []string{batch.RunnerFinalizer} }},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			c := newCluster(newJob(1, 2))
+			c.reconcile(t)
+			name := c.names()[0]
+			c.endPod(name, 0)
+			if tt.countedBefore {
+				c.reconcile(t)
+			}
+			tt.alter(c.pods[name])
+
+			p, err := runner{}.Decide(t.Context(), c, object.FromPod(c.pods[name]).Ref(), c.now)
+			require.NoError(t, err)
+			require.Empty(t, c.apply(p))
+			c.reconcile(t)
+
+			assert.EqualValues(t, 1, c.job.Status.Succeeded)
+			assert.Empty(t, c.pods[name].Finalizers)
+			assert.Len(t, c.pods, 2)
+		})
+	}
+}
+
+func TestAPreviewOfAnEndingJobSaysEachThingOnce(t *testing.T) {
+	c := newCluster(newJob(1, 1))
+	c.reconcile(t)
+	name := c.names()[0]
+	c.endPod(name, 0)
+	saved := fake.New()
+	saved.Put(c.head, object.FromPod(c.pods[name]))
+
+	findings, _ := saved.Sweep(t.Context(), false, runner{})
+	assert.Equal(t, []string{"release " + name + ": Recorded", "update train: StatusChanged", "waiting train: PodsTerminating"}, findings.Lines())
 }

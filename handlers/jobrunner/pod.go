@@ -24,14 +24,19 @@ const (
 	ignoredAnnotation    = batch.IgnoredAnnotation
 	// stoppedAnnotation marks a pod whose outcome no longer counts.
 	stoppedAnnotation = "epilog.dev/stopped"
+	// countedAnnotation marks a pod whose outcome its Job has recorded. It has the pod's UID, so that a copy proves nothing.
+	countedAnnotation = "epilog.dev/counted"
 )
 
 const noIndex = -1
 
 func held(pod *object.Pod) bool    { return pod.Holds(batch.RunnerFinalizer) }
 func stopped(pod *object.Pod) bool { return pod.Annotations[stoppedAnnotation] != "" }
-func active(pod *object.Pod) bool  { return !pod.Terminal() && !pod.Deleting() }
-func ready(pod *object.Pod) bool   { return pod.Status.Conditions.Is(string(corev1.PodReady)) }
+func markedCounted(pod *object.Pod) bool {
+	return pod.Annotations[countedAnnotation] == string(pod.UID)
+}
+func active(pod *object.Pod) bool { return !pod.Terminal() && !pod.Deleting() }
+func ready(pod *object.Pod) bool  { return pod.Status.Conditions.Is(string(corev1.PodReady)) }
 
 func succeeded(pod *object.Pod) bool   { return pod.Status.Phase == corev1.PodSucceeded }
 func terminating(pod *object.Pod) bool { return !pod.Terminal() && pod.Deleting() }
@@ -92,12 +97,13 @@ func (s *pass) start(pod *object.Pod) handler.Change {
 	return handler.Change{Action: ActionStart, Target: pod, Ops: []handler.Op{op}, Why: handler.Because("Admitted", "its Job has a place for it")}
 }
 
-// release keeps tracking a pod that is still terminating, because it may still take up a place.
+// release is for a pod whose outcome is recorded. One that is still terminating keeps its label, because it may still take up a place.
 func release(pod *object.Pod, why handler.Why) handler.Change {
+	patch := handler.Patch{RemoveFinalizer: batch.RunnerFinalizer}
 	if pod.Terminal() {
-		return untrack(pod, why)
+		patch.Labels, patch.Annotations = map[string]*string{TrackedLabel: nil}, map[string]*string{countedAnnotation: new(string(pod.UID))}
 	}
-	return handler.Change{Action: handler.ActionRelease, Target: pod, Why: why, Ops: []handler.Op{handler.Patch{RemoveFinalizer: batch.RunnerFinalizer}}}
+	return handler.Change{Action: handler.ActionRelease, Target: pod, Why: why, Ops: []handler.Op{patch}}
 }
 
 // untrack releases the pod and takes it out of its Job's listing.

@@ -58,5 +58,5 @@ func formerOwner(w *object.Workload) job {
 
 // traceable reports whether the job's pods can be found once they have lost their owner references.
 func (j job) traceable() bool {
-	return j.kind == object.PodKind || j.kind == object.JobKind || j.known && j.name != ""
+	return j.FoundByUID || j.known && j.name != ""
 }

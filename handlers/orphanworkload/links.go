@@ -13,8 +13,8 @@ import (
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
-// byLink has one index for pods and one for each kind of controller. Every orphan of a round
-// shares its listing, which has no selector because annotations and owners cannot be selected on.
+// byLink has one index for pods and one for each kind of controller. All orphans in a batch
+// share its listing, which has no selector because annotations and owners cannot be selected on.
 var byLink = func() map[schema.GroupKind]*handler.Index {
 	indexes := map[schema.GroupKind]*handler.Index{}
 	for _, kind := range object.JobKinds() {
@@ -23,19 +23,16 @@ var byLink = func() map[schema.GroupKind]*handler.Index {
 	return indexes
 }()
 
-var (
-	uidLabels  = []string{batch.JobUIDLabel, batch.OldJobUIDLabel, "jobset.sigs.k8s.io/jobset-uid"}
-	nameLabels = func() []string {
-		labels := sets.New[string]()
-		for _, kind := range object.JobKinds() {
-			jobType, _ := object.JobTypeOf(kind)
-			labels.Insert(jobType.NameLabel)
-		}
-		return sets.List(labels.Delete(""))
-	}()
-)
+// These are the labels in which any kind of job puts its UID or its name.
+var uidLabels, nameLabels = func() (uids, names []string) {
+	for _, kind := range object.JobKinds() {
+		jobType, _ := object.JobTypeOf(kind)
+		uids, names = append(uids, jobType.UIDLabels...), append(names, jobType.NameLabel)
+	}
+	return uids, sets.List(sets.New(names...).Delete(""))
+}()
 
-// These are the keys of byLink. Each is "" if it has no value, and nothing is filed there.
+// These are the keys of byLink. An empty value gives the key "", under which nothing is indexed.
 func is(uid types.UID) string            { return key("is", string(uid)) }
 func childOf(uid types.UID) string       { return key("child", string(uid)) }
 func inWorkload(name string) string      { return key("workload", name) }
@@ -74,18 +71,24 @@ func links(obj object.Object) []string {
 	return keys
 }
 
-// nameLinks returns the jobs that an object or its controller may be named after. Frameworks
-// name what they make as in "train-workers-0", and that is all that a controller leaves behind.
-func nameLinks(head *object.Head) []string {
-	name, link := head.Name, unclaimed
-	switch controller := head.Controller(); {
-	case controller != nil:
-		name, link = controller.Name, controlledBy(head.OwnerRef(*controller).Kind)
-	case head.Labels[kueue.ManagedLabel] == "true": // it has a Workload of its own
-		return nil
-	case head.Labels[batch.JobUIDLabel] != "" || head.Labels[batch.OldJobUIDLabel] != "":
-		link = controlledBy(object.JobKind)
+// nameLinks returns the jobs that an object or its owners may be named after. Frameworks name
+// what they make as in "train-workers-0", and that name is all that is left of a deleted owner.
+func nameLinks(head *object.Head) (keys []string) {
+	for _, ref := range head.Owners {
+		keys = append(keys, prefixKeys(ownedBy(head.OwnerRef(ref).Kind), ref.Name)...)
 	}
+	switch {
+	case head.Controller() != nil, head.Labels[kueue.ManagedLabel] == "true": // The latter has a Workload of its own.
+		return keys
+	case disownedByJob(head):
+		return append(keys, prefixKeys(ownedBy(object.JobKind), head.Name)...)
+	default:
+		return append(keys, prefixKeys(ownName, head.Name)...)
+	}
+}
+
+// prefixKeys returns a key for the name, and for each part of it that ends before a hyphen.
+func prefixKeys(link, name string) []string {
 	keys := []string{key(link, name)}
 	for i, letter := range name {
 		if letter == '-' {
@@ -95,28 +98,36 @@ func nameLinks(head *object.Head) []string {
 	return keys
 }
 
-// unclaimed is the link of a name that has no controller to go with it.
-const unclaimed = "name"
+// disownedByJob reports whether a Job made the pod and no longer controls it.
+func disownedByJob(head *object.Head) bool {
+	return head.Controller() == nil && (head.Labels[batch.JobUIDLabel] != "" || head.Labels[batch.OldJobUIDLabel] != "")
+}
 
-func controlledBy(kind schema.GroupKind) string { return "name of " + kind.Kind }
+// ownName is the link for the name of an object that has no controller.
+const ownName = "name"
 
-const controlled = "controlled"
+func ownedBy(kind schema.GroupKind) string { return "name of " + kind.Kind }
 
-// onePodPerController is where tracing starts for a kind of job whose labels and names are not known.
-var onePodPerController = &handler.Index{
+const owned = "owned"
+
+// onePodPerOwners has one active pod for each set of owners. Tracing starts there for a kind of job that is not known.
+var onePodPerOwners = &handler.Index{
 	Kind: object.PodKind,
 	Key: func(obj object.Object) string {
-		if !active(obj) || obj.Header().Controller() == nil {
+		if !active(obj) || len(obj.Header().Owners) == 0 {
 			return ""
 		}
-		return controlled
+		return owned
 	},
 	Reduce: func(pods []object.Object) []object.Object {
 		seen := sets.New[types.UID]()
 		return slices.DeleteFunc(pods, func(pod object.Object) bool {
-			uid := pod.Header().Controller().UID
-			repeated := seen.Has(uid)
-			seen.Insert(uid)
+			var owners types.UID
+			for _, ref := range pod.Header().Owners {
+				owners += ref.UID + " "
+			}
+			repeated := seen.Has(owners)
+			seen.Insert(owners)
 			return repeated
 		})
 	},

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/epilog-k8s/epilog/shared/batch"
+	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
 	"github.com/epilog-k8s/epilog/shared/kueue"
 	"github.com/epilog-k8s/epilog/shared/object"
@@ -23,10 +24,10 @@ import (
 // Name is the handler's name everywhere.
 const Name = "orphanworkload"
 
-// ownerNotFound is the reason that Kueue gives for the same.
+// ownerNotFound is the reason that Kueue itself gives when it finishes an orphan.
 const ownerNotFound = "OwnerNotFound"
 
-// present spares a sweep a read for each of the usual owners.
+// present lets a sweep see from one listing that the usual kinds of owner exist, without a read for each.
 var present = map[schema.GroupKind]*handler.Index{
 	object.JobKind: batch.RunningJobs,
 	object.PodKind: handler.Presence(object.PodKind, kueue.ManagedPods, func(object.Object) bool { return true }),
@@ -51,7 +52,7 @@ func (orphans) Filter(how handler.EventType, obj object.Object) (handler.Request
 		return handler.Request{}, false
 	}
 	// The garbage collector deletes an orphan, or strips its owner. Without that, only a sweep can find it.
-	return handler.Request{Subject: w.Ref()}, how == handler.Listed || suspect(w)
+	return handler.Request{Subject: w.Ref()}, how == handler.Listed || showsLostOwner(w)
 }
 
 // concerns reports whether the Workload could be an orphan with something left to do.
@@ -59,22 +60,31 @@ func concerns(w *object.Workload) bool {
 	switch finish, finished := w.Finish(); {
 	case kueue.WorkerCopy(w): // its owner is in another cluster
 		return false
-	case finished: // only an earlier finish that was cut short; the rest are workloadgc's
+	case finished: // workloadgc takes these, unless this handler finished it and did not get to release it
 		return finish.Reason == ownerNotFound && !w.Deleting() && w.Holds(kueue.WorkloadFinalizer)
 	case w.Deleting() && !w.Holds(kueue.WorkloadFinalizer):
 		return false
-	default: // without an owner, a prebuilt or group Workload is waiting to be adopted
-		return len(w.Owners) > 0 || w.Labels[kueue.JobUIDLabel] != "" && !kueue.ForGroup(w)
+	default:
+		return !awaitsAdoption(w) || w.Deleting()
 	}
 }
 
-func suspect(w *object.Workload) bool { return w.Deleting() || len(w.Owners) == 0 }
+// awaitsAdoption reports whether the Workload is a prebuilt one or a pod group's, and has no owner. Such a one is no orphan.
+func awaitsAdoption(w *object.Workload) bool {
+	return len(w.Owners) == 0 && (w.Labels[kueue.JobUIDLabel] == "" || kueue.ForGroup(w))
+}
+
+// showsLostOwner reports whether the Workload is as the garbage collector leaves one whose owner was deleted.
+func showsLostOwner(w *object.Workload) bool { return w.Deleting() || len(w.Owners) == 0 }
 
 func (h orphans) Decide(ctx context.Context, reader handler.Reader, subject object.Ref, now time.Time) (handler.Plan, error) {
 	var p handler.Plan
 	w, err := handler.Get[*object.Workload](ctx, reader, subject)
 	if err != nil || !concerns(w) {
 		return p, err
+	}
+	if awaitsAdoption(w) {
+		return releaseIfNamespaceTerminates(ctx, reader, w), nil
 	}
 	why, gone := ownersGone(ctx, reader, w, &p)
 	if !gone {
@@ -99,6 +109,20 @@ func (h orphans) Decide(ctx context.Context, reader handler.Reader, subject obje
 	return p, nil
 }
 
+// releaseIfNamespaceTerminates decides about a deleted Workload that awaits adoption. Nothing
+// can adopt it in a namespace that is being deleted, and it would keep that namespace for ever.
+func releaseIfNamespaceTerminates(ctx context.Context, reader handler.Reader, w *object.Workload) handler.Plan {
+	var p handler.Plan
+	switch namespace, err := reader.Get(ctx, object.NamespaceRef(w.Namespace)); {
+	case fault.CauseOf(err).Failure():
+		p.Unread(w, err)
+	case err == nil && namespace.Header().Deleting() && podsOver(ctx, reader, w, &p):
+		p.Add(kueue.Release(w, kueue.WorkloadFinalizer,
+			handler.Because("NamespaceTerminating", "it has no owner, none of its pods runs, and namespace %s is being deleted", w.Namespace)))
+	}
+	return p
+}
+
 // ownersGone reports whether no owner needs the Workload any more, and gives the reason for returning its quota.
 func ownersGone(ctx context.Context, reader handler.Reader, w *object.Workload, p *handler.Plan) (handler.Why, bool) {
 	why := handler.Because(ownerNotFound, "its owner is gone, and none of its pods runs")
@@ -106,7 +130,7 @@ func ownersGone(ctx context.Context, reader handler.Reader, w *object.Workload, 
 		return why, formerOwnerGone(ctx, reader, w, p)
 	}
 	for _, ref := range w.Owners {
-		if index := present[w.OwnerRef(ref).Kind]; index != nil && !suspect(w) && handler.SeenRecently(ctx, reader, index, w.Namespace, ref.UID) {
+		if index := present[w.OwnerRef(ref).Kind]; index != nil && !showsLostOwner(w) && handler.SeenRecently(ctx, reader, index, w.Namespace, ref.UID) {
 			return why, false
 		}
 	}

@@ -97,6 +97,32 @@ func TestOrphans(t *testing.T) {
 	}
 }
 
+func TestAnOwnerlessWorkloadDoesNotKeepATerminatingNamespace(t *testing.T) {
+	namespace := func() *fixture.OtherBuilder { return fixture.Other("v1", "Namespace", fixture.Namespace).In("") }
+	group := func() *fixture.WorkloadBuilder { return fixture.GroupWorkload("w", 1).Reserved() }
+	prebuilt := fixture.Workload("w").Reserved().Deleting()
+	released, running := []string{"release w: NamespaceTerminating"}, []string{"waiting w: PodsRunning"}
+
+	for _, tc := range []struct {
+		name  string
+		given objects
+		want  []string
+	}{
+		{"a group's", objects{namespace().Deleting(), group().Deleting()}, released},
+		{"a StatefulSet's, scaled to zero", objects{namespace().Deleting(), group().Label(kueue.JobUIDLabel, "uid-s").Deleting()}, released},
+		{"a prebuilt one", objects{namespace().Deleting(), prebuilt}, released},
+		{"its pod has ended", objects{namespace().Deleting(), group().Deleting(), fixture.Pod("p").Group("w", 1).Failed().Deleting()}, released},
+		{"its pod is still stopping", objects{namespace().Deleting(), group().Deleting(), fixture.Pod("p").Group("w", 1).Deleting()}, running},
+		{"a prebuilt one's pod runs", objects{namespace().Deleting(), prebuilt, fixture.Pod("p").Label(kueue.PrebuiltKey, "w")}, running},
+		{"it is not deleted yet", objects{namespace().Deleting(), group()}, nil},
+		{"the namespace stays", objects{namespace(), group().Deleting()}, nil},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			assert.Equal(t, tc.want, fake.New(tc.given...).Settle(t, subject))
+		})
+	}
+}
+
 func TestWhatCannotBeReadIsNotGone(t *testing.T) {
 	for _, cause := range []fault.Cause{fault.Forbidden, fault.ServerError, fault.NotServed, fault.NotSaved} {
 		for _, refuse := range []func(fake.Request) error{fake.Refuse(fake.Get, "Job", cause), fake.Refuse(fake.List, "Pod", cause)} {

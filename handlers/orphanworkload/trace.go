@@ -16,9 +16,6 @@ import (
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
-// maxDepth ends a climb through owner references that form a cycle.
-const maxDepth = 10
-
 // trace is the search for what is left of an orphan's job.
 type trace struct {
 	reader   handler.Reader
@@ -29,7 +26,7 @@ type trace struct {
 	// failed has the kinds that could not be listed, so that none is asked for twice.
 	failed sets.Set[schema.GroupKind]
 
-	// The first of each is kept, as the reason to leave the Workload alone.
+	// Each of these is the first that was found, and is a reason to leave the Workload alone.
 	running    object.Object // a pod that may run
 	controller object.Object // a controller that may start one
 	doubtful   object.Object // either of those, which may or may not be the job's
@@ -49,16 +46,20 @@ func podsOver(ctx context.Context, reader handler.Reader, w *object.Workload, p 
 	}
 	t.findPods(ctx)
 
+	situation := "its owner was deleted"
+	if awaitsAdoption(w) {
+		situation = "its namespace is being deleted"
+	}
 	switch {
 	case t.running != nil:
-		p.Wait(w, handler.Because("PodsRunning", "its owner was deleted, but pod %s has not ended", t.running.Header().Name))
+		p.Wait(w, handler.Because("PodsRunning", "%s, but pod %s has not ended", situation, t.running.Header().Name))
 	case t.controller != nil:
-		p.Wait(w, handler.Because("ControllerActive", "its owner was deleted, but %s may still start pods", t.controller.Header().Ref()))
+		p.Wait(w, handler.Because("ControllerActive", "%s, but %s may still start pods", situation, t.controller.Header().Ref()))
 	case t.err != nil:
 		p.Unread(w, t.err)
 	case t.doubtful != nil:
-		p.Doubt(w, handler.Because("PodsUntraceable", "its owner was deleted, and nothing shows whether %s, which has not ended, was part of it", t.doubtful.Header().Ref()))
-	case len(w.Owners) == 0 && !owners[0].traceable() && !t.linked:
+		p.Doubt(w, handler.Because("PodsUntraceable", "%s, and nothing shows whether %s, which has not ended, was part of it", situation, t.doubtful.Header().Ref()))
+	case len(w.Owners) == 0 && !awaitsAdoption(w) && !owners[0].traceable() && !t.linked:
 		p.Doubt(w, handler.Because("PodsUntraceable", "it has lost its owner, and nothing shows which pods are its"))
 	default:
 		return true
@@ -101,14 +102,14 @@ func (t *trace) findPods(ctx context.Context) {
 		}
 		t.note(t.byName(ctx, object.PodKind, j))
 		if !j.known && len(w.Owners) > 0 {
-			pods, err := t.reader.Find(ctx, t.query(onePodPerController, controlled))
+			pods, err := t.reader.Find(ctx, t.query(onePodPerOwners, owned))
 			t.err = cmp.Or(t.err, err)
 			t.note(t.proven(ctx, pods, j))
 		}
 	}
 }
 
-// note takes in pods that are the Workload's.
+// note records that the pods belong to the Workload, and whether one of them may run.
 func (t *trace) note(pods []object.Object) {
 	t.linked = t.linked || len(pods) > 0
 	if i := slices.IndexFunc(pods, active); i >= 0 {
@@ -130,17 +131,17 @@ func (t *trace) byName(ctx context.Context, kind schema.GroupKind, j job) []obje
 	}
 	// Only an orphaning deletion strips owner references, and it strips the Workload's too.
 	if len(t.workload.Owners) == 0 {
-		if alike := t.find(ctx, kind, key(unclaimed, j.name)); len(alike) > 0 {
+		if alike := t.find(ctx, kind, key(ownName, j.name)); len(alike) > 0 {
 			t.doubtful = cmp.Or(t.doubtful, alike[0])
 		}
 	}
 	for _, via := range j.Via {
-		found = append(found, t.proven(ctx, t.find(ctx, kind, key(controlledBy(via), j.name)), j)...)
+		found = append(found, t.proven(ctx, t.find(ctx, kind, key(ownedBy(via), j.name)), j)...)
 	}
 	return found
 }
 
-// proven returns the candidates whose controllers lead to the job, and records those that cannot be traced.
+// proven returns the candidates whose owners lead to the job, and records those that cannot be traced.
 func (t *trace) proven(ctx context.Context, candidates []object.Object, j job) []object.Object {
 	var found []object.Object
 	for _, obj := range candidates {
@@ -149,53 +150,63 @@ func (t *trace) proven(ctx context.Context, candidates []object.Object, j job) [
 		if origin == thisJob {
 			found = append(found, obj)
 		}
-		if origin == untraceable || obj.Header().Controller() == nil { // such a candidate is a pod that its Job has let go
+		if origin == untraceable || disownedByJob(obj.Header()) {
 			t.doubtful = cmp.Or(t.doubtful, obj)
 		}
 	}
 	return found
 }
 
-// origin is where an object's controllers lead.
+// origin is where an object's owners lead. If they lead to several places, the greatest value counts.
 type origin int
 
 const (
-	untraceable origin = iota // to one that is gone or cannot be read
+	elsewhere   origin = iota
+	namesake           // to a later job of the same kind and name
+	untraceable        // to an owner that is gone or cannot be read, or round in a cycle
 	thisJob
-	namesake // to a later job of the same kind and name
-	elsewhere
 )
 
+// originOf follows every owner reference upwards, because a framework need not mark any of them as the controller.
 func (t *trace) originOf(ctx context.Context, obj object.Object, j job) (origin, error) {
-	head := obj.Header()
-	for range maxDepth {
-		ref := head.Controller()
-		if ref == nil {
-			return elsewhere, nil
+	var unread error
+	visited := map[types.UID]origin{}
+	var climb func(*object.Head) origin
+	climb = func(head *object.Head) origin {
+		if found, known := visited[head.UID]; known {
+			return found
 		}
-		if t.uids.Has(ref.UID) {
-			return thisJob, nil
+		visited[head.UID] = untraceable // This is the answer if the owners lead back here.
+		found := elsewhere
+		for _, ref := range head.Owners {
+			if t.uids.Has(ref.UID) {
+				found = thisJob
+				break
+			}
+			kind := head.OwnerRef(ref).Kind
+			sameName := kind == j.kind && ref.Name == j.name
+			mayBeBetween := slices.Contains(j.Via, kind) || !j.known && kind != j.kind
+			if !sameName && !mayBeBetween {
+				continue
+			}
+			switch parent, err := t.parent(ctx, head, ref); {
+			case parent == nil:
+				found, unread = max(found, untraceable), cmp.Or(unread, err)
+			// An object that is older than the namesake was adopted by it, and still runs on this Workload's quota.
+			case sameName && !obj.Header().Created.Before(parent.Header().Created):
+				found = max(found, namesake)
+			default:
+				found = max(found, climb(parent.Header()))
+			}
 		}
-		kind := head.OwnerRef(*ref).Kind
-		sameName := kind == j.kind && ref.Name == j.name
-		mayBeBetween := slices.Contains(j.Via, kind) || !j.known && kind != j.kind
-		if !sameName && !mayBeBetween {
-			return elsewhere, nil
-		}
-		parent, err := t.parent(ctx, head, *ref)
-		if parent == nil {
-			return untraceable, err
-		}
-		// An object that is older than the namesake was adopted by it, and still runs on this Workload's quota.
-		if sameName && !obj.Header().Created.Before(parent.Header().Created) {
-			return namesake, nil
-		}
-		head = parent.Header()
+		visited[head.UID] = found
+		return found
 	}
-	return untraceable, nil
+	found := climb(obj.Header())
+	return found, unread
 }
 
-// parent returns nil if the controller is gone. It uses the round's listing where there is one.
+// parent returns nil if the owner is gone. For a known kind of job it uses the shared listing.
 func (t *trace) parent(ctx context.Context, of *object.Head, ref metav1.OwnerReference) (object.Object, error) {
 	index := byLink[of.OwnerRef(ref).Kind]
 	if index == nil {
@@ -208,7 +219,8 @@ func (t *trace) parent(ctx context.Context, of *object.Head, ref metav1.OwnerRef
 	return found[0], nil
 }
 
-// find records a failure and goes on, since a running pod is a better answer. A kind that is not served has no controllers.
+// find records a failed listing and lets the search go on, because a running pod would explain more than the error.
+// A kind that the cluster does not serve simply has no objects.
 func (t *trace) find(ctx context.Context, kind schema.GroupKind, key string) []object.Object {
 	if key == "" || t.failed.Has(kind) {
 		return nil

@@ -24,7 +24,7 @@ type needs struct {
 
 // exist reports whether the Workload must stay. What cannot be read may need it.
 func (n needs) exist(ctx context.Context) bool {
-	for _, need := range []func(context.Context) (*handler.Why, error){n.byManagerCluster, n.byPods, n.byJob} {
+	for _, need := range []func(context.Context) (*handler.Why, error){n.byManagerCluster, n.byVariants, n.byPods, n.byJob} {
 		why, err := need(ctx)
 		if err != nil {
 			n.plan.Unread(n.workload, err)
@@ -43,6 +43,22 @@ func (n needs) byManagerCluster(context.Context) (*handler.Why, error) {
 		return nil, nil
 	}
 	return new(handler.Because("MultiKueueCopy", "a MultiKueue manager removes it; sooner, and the job may run again")), nil
+}
+
+// byVariants keeps a parent for as long as a variant's own retention asks, because the garbage collector would take the variant with it.
+func (n needs) byVariants(ctx context.Context) (*handler.Why, error) {
+	if n.workload.Deleting() {
+		return nil, nil
+	}
+	variants, err := kueue.Variants(ctx, n.reader, &n.workload.Head)
+	for _, variant := range variants {
+		period, set, _ := policy.Override(&variant.Head) // A value that cannot be read gives Forever.
+		if own := (retention{period: period}); set && !own.over(n.workload, n.now) {
+			n.plan.Recheck(own.expiry(n.workload))
+			return new(handler.Because("VariantRetained", "its variant %s would go with it, and is kept by its %s", variant.Name, policy.RetentionKey)), nil
+		}
+	}
+	return nil, err
 }
 
 // byPods keeps the Workload while it is the only proof that its pods may be released.

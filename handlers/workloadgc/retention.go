@@ -108,7 +108,7 @@ func (c collector) expiredAs(ctx context.Context, reader handler.Reader, w *obje
 // outranked reports whether enough others finished later to fill the rule's last N.
 func (c collector) outranked(ctx context.Context, reader handler.Reader, w *object.Workload, rule int, p *handler.Plan) bool {
 	keep := c.policy.Rules[rule].KeepLast
-	if keep == 0 || kueue.Variant(w) {
+	if keep == 0 || !takesPlace(w, c.policy.Rules[rule]) {
 		return true
 	}
 	latest, err := reader.Find(ctx, handler.Query{Index: c.latest, Namespace: w.Namespace, Key: c.seriesOf(w, rule), Freshness: handler.Stale})
@@ -149,9 +149,9 @@ func (c collector) latestIndex() *handler.Index {
 }
 
 // rankedBy returns the rule among whose last N the Workload counts. It must not use up a place
-// if it may go for other reasons, if its parent has one, or if it may be another rule's.
+// if it may go for other reasons, or if it may be another rule's.
 func (c collector) rankedBy(w *object.Workload) (rule int, ranked bool) {
-	if !w.Finished() || w.Deleting() || kueue.Variant(w) {
+	if !w.Finished() || w.Deleting() {
 		return -1, false
 	}
 	for i, outcome := range policy.PossibleOutcomes(w) {
@@ -161,7 +161,12 @@ func (c collector) rankedBy(w *object.Workload) (rule int, ranked bool) {
 		}
 		rule = r.rule
 	}
-	return rule, c.policy.Rules[rule].KeepLast > 0
+	return rule, c.policy.Rules[rule].KeepLast > 0 && takesPlace(w, c.policy.Rules[rule])
+}
+
+// takesPlace leaves out a job's variants and replaced slices, so that one job cannot fill a rule's last N.
+func takesPlace(w *object.Workload, rule policy.Rule) bool {
+	return !kueue.Variant(w) && (!kueue.Replaced(w) || slices.Contains(rule.Outcomes, policy.Replaced))
 }
 
 func (c collector) seriesOf(w *object.Workload, rule int) string {

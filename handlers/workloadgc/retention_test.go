@@ -151,6 +151,67 @@ func TestAVariantFollowsItsParent(t *testing.T) {
 	}
 }
 
+func TestAVariantsHoldOrRetentionKeepsItsParent(t *testing.T) {
+	parent := func() *fixture.WorkloadBuilder { return workload().Finished("Succeeded") }
+	labelled := func() *fixture.WorkloadBuilder {
+		return parent().Label("kueue.x-k8s.io/concurrent-admission-parent", "true")
+	}
+	variant := func() *fixture.WorkloadBuilder { return fixture.Variant("v", parent()).Finished("Succeeded") }
+	withoutJobUID := func(b *fixture.WorkloadBuilder) *fixture.WorkloadBuilder {
+		delete(b.Workload.Labels, kueue.JobUIDLabel)
+		return b
+	}
+
+	for _, tc := range []struct {
+		name  string
+		given objects
+		want  []string
+	}{
+		{"a hold", objects{labelled(), variant().Label(policy.HoldKey, "true")}, waits("Held")},
+		{"a hold, and the parent is deleted", objects{labelled().Deleting(), variant().Annotate(policy.HoldKey, "true")}, waits("Held")},
+		{"a hold, without the job's UID", objects{withoutJobUID(labelled()), withoutJobUID(variant()).Label(policy.HoldKey, "true")}, waits("Held")},
+		{"forever", objects{labelled(), variant().Label(policy.RetentionKey, "forever")}, waits("VariantRetained")},
+		{"a longer retention", objects{labelled(), variant().Annotate(policy.RetentionKey, "7d")}, waits("VariantRetained")},
+		{"one that cannot be read", objects{labelled(), variant().Annotate(policy.RetentionKey, "a week")}, waits("VariantRetained")},
+		{"one that has run out", objects{labelled(), variant().Label(policy.RetentionKey, "1m")}, deleted},
+		{"neither", objects{labelled(), variant()}, deleted},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			findings, _ := fake.New(tc.given...).Sweep(t.Context(), false, under(t, `default: 0s`))
+			assert.Equal(t, tc.want, slices.DeleteFunc(findings.Lines(), func(line string) bool { return strings.Contains(line, " v:") }))
+		})
+	}
+
+	t.Run("an ordinary Workload costs no listing but the sweep's", func(t *testing.T) {
+		cluster := fake.New(parent())
+		cluster.Sweep(t.Context(), true, under(t, `default: 0s`))
+		assert.Len(t, cluster.Requests(fake.List), 1)
+	})
+}
+
+func TestReplacedSlicesTakeNoPlaceAmongTheLast(t *testing.T) {
+	of := func(job, name, reason string, hours int) *fixture.WorkloadBuilder {
+		return fixture.Workload(name).For(fixture.Job(job)).FinishedAt(reason, fixture.Ago(time.Duration(hours)*time.Hour))
+	}
+	given := objects{
+		of("a", "a", "Succeeded", 5), of("b", "b", "Succeeded", 4),
+		of("e", "e1", kueue.SliceReplaced, 3), of("e", "e2", kueue.SliceReplaced, 2).Replaces("e1"), of("e", "e3", "Succeeded", 1).Replaces("e2"),
+	}
+	for text, want := range map[string][]string{
+		`rules: [{keepFor: 0s, keepLast: 3}]`:                                           {"a", "b", "e3"},
+		`rules: [{match: {outcomes: replaced}, keepFor: 0s, keepLast: 1}]`:              {"a", "b", "e2", "e3"},
+		`rules: [{match: {outcomes: [succeeded, replaced]}, keepFor: 0s, keepLast: 3}]`: {"e1", "e2", "e3"},
+	} {
+		cluster := fake.New(given...)
+		cluster.Settle(t, under(t, text))
+		var left []string
+		for _, w := range cluster.All(object.WorkloadKind) {
+			left = append(left, w.Header().Name)
+		}
+		assert.Equal(t, want, left, text)
+	}
+}
+
 func TestExactlyTheLastNStay(t *testing.T) {
 	property.Check(t, func(t *rapid.T) {
 		keep, ages := rapid.IntRange(1, 5).Draw(t, "keep"), rapid.SliceOfN(rapid.IntRange(1, 4), 1, 12).Draw(t, "ages")

@@ -16,10 +16,9 @@ import (
 // The Job controller's names.
 const (
 	TrackingFinalizer = "batch.kubernetes.io/job-tracking"
-	JobUIDLabel       = "batch.kubernetes.io/controller-uid"
-	// OldJobUIDLabel is the only one that Kubernetes set before 1.27.
-	OldJobUIDLabel  = "controller-uid"
-	IndexAnnotation = "batch.kubernetes.io/job-completion-index"
+	JobUIDLabel       = object.JobUIDLabel
+	OldJobUIDLabel    = object.OldJobUIDLabel
+	IndexAnnotation   = "batch.kubernetes.io/job-completion-index"
 
 	builtInController = "kubernetes.io/job-controller"
 )

@@ -39,7 +39,7 @@ func Holder(ctx context.Context, reader handler.Reader, obj object.Object) (*obj
 	if pod, isPod := obj.(*object.Pod); isPod && kueue.Held(pod) {
 		return search.onWorkloads(ctx, pod)
 	}
-	return nil, nil
+	return search.onWorkload(ctx, head)
 }
 
 // workloadUnread is the failure to read a pod's Workload itself.
@@ -91,8 +91,8 @@ func (s holdSearch) onWorkloads(ctx context.Context, pod *object.Pod) (*object.H
 			return nil, workloadUnread{fmt.Errorf("on its Workload: %w", err)}
 		}
 		for _, w := range workloads {
-			if policy.Held(w.Header()) {
-				return w.Header(), nil
+			if holder, err := s.onWorkload(ctx, w.Header()); holder != nil || err != nil {
+				return holder, err
 			}
 		}
 		return nil, nil
@@ -101,11 +101,31 @@ func (s holdSearch) onWorkloads(ctx context.Context, pod *object.Pod) (*object.H
 	if err != nil {
 		return nil, workloadUnread{err}
 	}
-	if workload == nil || policy.Held(workload) {
-		return workload, nil
+	if workload == nil {
+		return nil, nil
+	}
+	if holder, err := s.onWorkload(ctx, workload); holder != nil || err != nil {
+		return holder, err
 	}
 	// A hold on one member of a group is for that pod alone.
 	return s.amongOwners(ctx, workload, false, maxOwnerDepth)
+}
+
+// onWorkload looks at a Workload and at its variants, if it has any, because those end and go with it.
+func (s holdSearch) onWorkload(ctx context.Context, workload *object.Head) (*object.Head, error) {
+	if policy.Held(workload) {
+		return workload, nil
+	}
+	variants, err := kueue.Variants(ctx, s.reader, workload)
+	if fault.CauseOf(err).Failure() {
+		return nil, fmt.Errorf("on the variants of %s: %w", workload.Ref(), err)
+	}
+	for _, variant := range variants {
+		if policy.Held(&variant.Head) {
+			return &variant.Head, nil
+		}
+	}
+	return nil, nil
 }
 
 // metadata returns nil if the object is not there, and may do so if it has neither a hold nor an owner.

@@ -1,6 +1,9 @@
 package kueue
 
 import (
+	"context"
+	"strings"
+
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/epilog-k8s/epilog/shared/handler"
@@ -37,6 +40,33 @@ var WorkloadsByOwner = &handler.Index{
 		}
 		return []string{JobUIDLabel + "=" + uid, unlabelled}
 	},
+}
+
+// variantsByParent has keys of the form "job's UID/parent's UID", because a variant has the job's UID in its label.
+var variantsByParent = &handler.Index{
+	Kind: object.WorkloadKind,
+	Key: func(obj object.Object) string {
+		if w := obj.(*object.Workload); Variant(w) {
+			return w.Labels[JobUIDLabel] + "/" + string(w.Controller().UID)
+		}
+		return ""
+	},
+	Selectors: func(key string) []string {
+		if job, _, _ := strings.Cut(key, "/"); job != "" {
+			return []string{JobUIDLabel + "=" + job}
+		}
+		return []string{"!" + JobUIDLabel}
+	},
+}
+
+// Variants returns the variants that a Workload controls. It reads nothing unless Kueue has labelled the Workload as a parent.
+func Variants(ctx context.Context, reader handler.Reader, w *object.Head) ([]*object.Workload, error) {
+	if w.Labels[parentLabel] != "true" || w.GroupKind() != object.WorkloadKind {
+		return nil, nil
+	}
+	return handler.Find[*object.Workload](ctx, reader, handler.Query{
+		Index: variantsByParent, Namespace: w.Namespace, Key: w.Labels[JobUIDLabel] + "/" + string(w.UID), Freshness: handler.Recent,
+	})
 }
 
 func groupKey(obj object.Object) string { return obj.Header().AnnotationOrLabel(GroupNameKey) }

@@ -14,13 +14,14 @@ const (
 	ManagedLabel          = prefix + "managed"
 	JobUIDLabel           = prefix + "job-uid"
 	MultiKueueOriginLabel = prefix + "multikueue-origin"
+	parentLabel           = prefix + "concurrent-admission-parent"
 )
 
 // ManagedPods selects the pods that Kueue tracks.
 const ManagedPods = ManagedLabel + "=true"
 
 // ParentWorkloads selects the Workloads for which concurrent admission makes variants.
-const ParentWorkloads = prefix + "concurrent-admission-parent=true"
+const ParentWorkloads = parentLabel + "=true"
 
 // Keys that are labels in older releases and annotations in newer ones.
 const (

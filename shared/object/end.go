@@ -12,15 +12,8 @@ type End struct {
 // EndOf returns how a job or pod ended, if it has provably run to its end.
 // A condition called Failed is not final on every kind, so one without a JobType never ends.
 func EndOf(obj Object) (End, bool) {
-	switch obj := obj.(type) {
-	case *Pod:
-		return podEnd(obj)
-	case *Job:
-		return conditionEnd(obj.Status.Conditions, "Complete")
-	case *Other:
-		if end := jobTypes[obj.GroupKind()].end; end != nil {
-			return end(obj)
-		}
+	if end := jobTypes[obj.Header().GroupKind()].end; end != nil {
+		return end(obj)
 	}
 	return End{}, false
 }
@@ -30,6 +23,20 @@ func Ended(obj Object) bool {
 	_, ended := EndOf(obj)
 	return ended
 }
+
+type endFunc func(Object) (End, bool)
+
+// typed adapts a function for one Go type. An object of another type has only its metadata, and so shows no end.
+func typed[T Object](end func(T) (End, bool)) endFunc {
+	return func(obj Object) (End, bool) {
+		if job, ok := obj.(T); ok {
+			return end(job)
+		}
+		return End{}, false
+	}
+}
+
+func jobEnd(job *Job) (End, bool) { return conditionEnd(job.Status.Conditions, "Complete") }
 
 func podEnd(pod *Pod) (End, bool) {
 	if !pod.Terminal() {
@@ -50,8 +57,8 @@ func podEnd(pod *Pod) (End, bool) {
 }
 
 // byConditions is for the kinds that end with the condition Failed, or with the given one.
-func byConditions(success string) func(*Other) (End, bool) {
-	return func(job *Other) (End, bool) { return conditionEnd(job.Status.Conditions, success) }
+func byConditions(success string) endFunc {
+	return typed(func(job *Other) (End, bool) { return conditionEnd(job.Status.Conditions, success) })
 }
 
 func conditionEnd(conditions Conditions, success string) (End, bool) {

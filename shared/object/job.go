@@ -23,6 +23,4 @@ type Job struct {
 func (j *Job) Copy() Object { return new(*j) }
 
 // Ended reports whether the Job has completed or failed.
-func (j *Job) Ended() bool {
-	return j.Status.Conditions.Is("Complete") || j.Status.Conditions.Is("Failed")
-}
+func (j *Job) Ended() bool { return Ended(j) }

@@ -13,10 +13,14 @@ type JobType struct {
 	// NameLabel is the label that has the job's name on its pods, or on the controllers that make them.
 	// Without one, only owner references and UID labels lead to the job.
 	NameLabel string
+	// UIDLabels are the labels that may have the job's UID on its pods.
+	UIDLabels []string
+	// FoundByUID says that the job's UID alone leads to its pods, even after they have lost their owner references.
+	FoundByUID bool
 	// Via are the kinds of controller that may stand between the job and its pods.
 	Via []schema.GroupKind
 	// end is nil for a kind that runs until it is deleted.
-	end func(*Other) (End, bool)
+	end endFunc
 }
 
 var (
@@ -25,6 +29,12 @@ var (
 	jobSetKind      = schema.GroupKind{Group: "jobset.x-k8s.io", Kind: "JobSet"}
 	rayClusterKind  = schema.GroupKind{Group: "ray.io", Kind: "RayCluster"}
 	appWrapperKind  = schema.GroupKind{Group: "workload.codeflare.dev", Kind: "AppWrapper"}
+)
+
+// These labels have a Job's UID on its pods. Kubernetes before 1.27 sets only the old one.
+const (
+	JobUIDLabel    = "batch.kubernetes.io/controller-uid"
+	OldJobUIDLabel = "controller-uid"
 )
 
 const (
@@ -36,17 +46,17 @@ const (
 
 var kubeflowJob = JobType{NameLabel: kubeflowLabel, end: byConditions("Succeeded")}
 
-// jobTypes has the kinds that Kueue integrates with, and the ReplicaSet. Pods and Jobs have Go types of their own, which say how they end.
+// jobTypes has the kinds that Kueue integrates with, and the ReplicaSet.
 var jobTypes = map[schema.GroupKind]JobType{
-	PodKind:                             {},
-	JobKind:                             {},
+	PodKind:                             {FoundByUID: true, end: typed(podEnd)},
+	JobKind:                             {FoundByUID: true, UIDLabels: []string{JobUIDLabel, OldJobUIDLabel}, end: typed(jobEnd)},
 	replicaSetKind:                      {},
 	statefulSetKind:                     {},
 	{Group: "apps", Kind: "Deployment"}: {Via: []schema.GroupKind{replicaSetKind}},
 
 	{Group: "leaderworkerset.x-k8s.io", Kind: "LeaderWorkerSet"}: {NameLabel: "leaderworkerset.sigs.k8s.io/name", Via: []schema.GroupKind{statefulSetKind}},
 
-	jobSetKind: {NameLabel: jobSetLabel, Via: []schema.GroupKind{JobKind}, end: byConditions("Completed")},
+	jobSetKind: {NameLabel: jobSetLabel, UIDLabels: []string{"jobset.sigs.k8s.io/jobset-uid"}, Via: []schema.GroupKind{JobKind}, end: byConditions("Completed")},
 	// A TrainJob gives its JobSet its own name.
 	{Group: "trainer.kubeflow.org", Kind: "TrainJob"}: {NameLabel: jobSetLabel, Via: []schema.GroupKind{jobSetKind, JobKind}, end: byConditions("Complete")},
 
@@ -59,13 +69,13 @@ var jobTypes = map[schema.GroupKind]JobType{
 	{Group: "kubeflow.org", Kind: "MPIJob"}:     {NameLabel: kubeflowLabel, Via: []schema.GroupKind{JobKind}, end: byConditions("Succeeded")},
 
 	rayClusterKind:                        {NameLabel: "ray.io/cluster"},
-	{Group: "ray.io", Kind: "RayJob"}:     {NameLabel: rayOriginLabel, Via: []schema.GroupKind{rayClusterKind, JobKind}, end: rayJobEnd},
+	{Group: "ray.io", Kind: "RayJob"}:     {NameLabel: rayOriginLabel, Via: []schema.GroupKind{rayClusterKind, JobKind}, end: typed(rayJobEnd)},
 	{Group: "ray.io", Kind: "RayService"}: {NameLabel: rayOriginLabel, Via: []schema.GroupKind{rayClusterKind}},
 
-	{Group: "sparkoperator.k8s.io", Kind: "SparkApplication"}: {NameLabel: "sparkoperator.k8s.io/app-name", end: sparkEnd},
+	{Group: "sparkoperator.k8s.io", Kind: "SparkApplication"}: {NameLabel: "sparkoperator.k8s.io/app-name", end: typed(sparkEnd)},
 
 	// An AppWrapper may wrap any kind, so JobTypeOf fills in its Via.
-	appWrapperKind: {NameLabel: "workload.codeflare.dev/appwrapper", end: appWrapperEnd},
+	appWrapperKind: {NameLabel: "workload.codeflare.dev/appwrapper", end: typed(appWrapperEnd)},
 }
 
 var (
