@@ -24,8 +24,8 @@ type tally struct {
 	partial bool
 }
 
-// fold turns the listed UIDs whose finalizers are gone into counts. That makes room before any more are listed.
-func (s *pass) fold() {
+// countReleased turns the listed UIDs whose finalizers are gone into counts. That makes room before any more are listed.
+func (s *pass) countReleased() {
 	holding := uids(filter(s.pods, held))
 	released := func(list *[]types.UID) int32 {
 		before := len(*list)
@@ -63,7 +63,8 @@ func (s *pass) count() {
 		case succeeded(pod):
 			t.succeeded, done = t.succeeded+1, append(done, s.indexOf(pod))
 		case s.hasFailed(pod) && s.counts(pod):
-			if t.failed++; s.exhaustsIndex(pod) {
+			t.failed++
+			if s.exhaustsIndex(pod) {
 				exhausted = append(exhausted, s.indexOf(pod))
 			}
 		}
@@ -79,7 +80,7 @@ func (s *pass) count() {
 	s.findLastFailures()
 }
 
-// record writes outcomes into the status, and plans to let go of their pods once that write has succeeded.
+// record writes outcomes into the status, and plans to release their pods once that write has succeeded.
 func (s *pass) record(v *verdict) {
 	status, t := &s.job.Status, &s.tally
 	known := parseIndexes(status.CompletedIndexes, s.completions())
@@ -100,13 +101,13 @@ func (s *pass) record(v *verdict) {
 			continue
 		case succeeded(pod):
 			successes = append(successes, pod)
-			s.list(&status.UncountedTerminatedPods.Succeeded, pod)
+			s.recordIn(&status.UncountedTerminatedPods.Succeeded, pod)
 		case s.counts(pod):
 			failures = append(failures, pod)
-			s.list(&status.UncountedTerminatedPods.Failed, pod)
+			s.recordIn(&status.UncountedTerminatedPods.Failed, pod)
 		default:
 			failures = append(failures, pod)
-			s.list(&s.ledger.Ignored, pod)
+			s.recordIn(&s.ledger.Ignored, pod)
 		}
 		if active(pod) {
 			s.stop(pod, handler.Because("JobEnding", "its Job is ending"))
@@ -124,7 +125,7 @@ func (s *pass) record(v *verdict) {
 	}
 }
 
-func (s *pass) list(list *[]types.UID, pod *object.Pod) {
+func (s *pass) recordIn(list *[]types.UID, pod *object.Pod) {
 	*list = append(*list, pod.UID)
 	s.tally.recorded.Insert(pod.UID)
 }

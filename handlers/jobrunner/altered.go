@@ -10,18 +10,18 @@ import (
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
-// intact reports whether a pod still has what it was created with, and needs to be followed and counted.
+// intact reports whether a pod still has what it was created with, which its Job needs to follow and count it.
 func (s *pass) intact(pod *object.Pod) bool {
 	return held(pod) && pod.Annotations[generationAnnotation] != "" &&
 		pod.Annotations[nodeAnnotation] == s.job.Spec.Template.Spec.NodeName &&
 		(!s.indexed() || pod.Annotations[batch.IndexAnnotation] != "")
 }
 
-// noteAltered starts the backoff if something has spoilt a pod as it was created or started, in a way that no
+// noteAltered starts the backoff if something has altered a pod as it was created or started, in a way that no
 // dry run showed. The same would happen to its replacement, so replacing it at once would never end.
 func (s *pass) noteAltered(all []*object.Pod) {
 	admitted := sets.New(s.ledger.Admitted...)
-	spoilt := func(pod *object.Pod) bool {
+	altered := func(pod *object.Pod) bool {
 		if stopped(pod) || pod.Deleting() {
 			return false
 		}
@@ -31,7 +31,7 @@ func (s *pass) noteAltered(all []*object.Pod) {
 		// A candidate that was noted before may still be here, if it could not be deleted.
 		return gated(pod) && !s.intact(pod) && pod.Created.After(s.ledger.LastFailure)
 	}
-	if slices.ContainsFunc(all, spoilt) || s.lostAdmitted(all) {
+	if slices.ContainsFunc(all, altered) || s.lostAdmitted(all) {
 		s.ledger.Failures++
 		s.ledger.LastFailure = latest(s.ledger.LastFailure, s.timestamp().UTC())
 	}

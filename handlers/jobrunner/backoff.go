@@ -39,7 +39,7 @@ func latest(a, b time.Time) time.Time {
 	return a
 }
 
-// delays returns the waits after one failure and at most. A value that cannot be read gives the default.
+// delays returns the wait after the first failure, and the longest wait. A value that cannot be read gives the default.
 func (s *pass) delays() (initial, most time.Duration) {
 	read := func(annotation string, otherwise time.Duration) time.Duration {
 		text, set := s.head.Annotations[annotation]
@@ -86,7 +86,8 @@ func attempts(pod *object.Pod) int {
 
 func (s *pass) findLastFailures() {
 	t := &s.tally
-	if t.lastFailures = map[int]*object.Pod{}; !s.perIndex() {
+	t.lastFailures = map[int]*object.Pod{}
+	if !s.perIndex() {
 		return
 	}
 	for _, pod := range s.pods {

@@ -22,7 +22,7 @@ const (
 	suffixLength = 5
 	alphabet     = "bcdfghjklmnpqrstvwxz2456789"
 
-	// A ledger that has stood for this long moves on to other names, in case its next one is taken by a stranger.
+	// If the ledger has not changed for this long, the Job skips to other names, in case an unrelated pod has the next one.
 	staleTickets = 30 * time.Second
 )
 
@@ -41,7 +41,7 @@ func (s *pass) create(places []int) {
 		pod := s.newPod(index, s.ledger.NextTicket+uint64(i))
 		var ops []handler.Op
 		if i == 0 {
-			for _, trial := range s.trials(pod) {
+			for _, trial := range s.dryRunPods(pod) {
 				ops = append(ops, handler.CreatePod{Pod: trial, DryRun: true, Keep: marks})
 			}
 		}
@@ -54,9 +54,9 @@ func (s *pass) create(places []int) {
 	}
 }
 
-// trials returns what to try before the first of a pass's pods, on which the others wait. A dry run shows
-// whether admission would take away what holds the pod back, at a time when no pod can run or be lost.
-func (s *pass) trials(pod *corev1.Pod) []*corev1.Pod {
+// dryRunPods returns the pods to create as a dry run before a pass creates any real one. That shows
+// whether a webhook would remove the gate or finalizer, before a pod can run too early or go uncounted.
+func (s *pass) dryRunPods(pod *corev1.Pod) []*corev1.Pod {
 	template := s.job.Spec.Template.Spec
 	if template.NodeName == "" {
 		return []*corev1.Pod{pod}
@@ -116,7 +116,8 @@ func (s *pass) giveIndex(pod *corev1.Pod, index int) {
 	}
 
 	if counted, ignored := s.nextCounts(index); s.perIndex() {
-		if pod.Annotations[failuresAnnotation] = strconv.Itoa(counted); ignored > 0 {
+		pod.Annotations[failuresAnnotation] = strconv.Itoa(counted)
+		if ignored > 0 {
 			pod.Annotations[ignoredAnnotation] = strconv.Itoa(ignored)
 		}
 	}

@@ -20,7 +20,8 @@ func parseIndexes(text string, limit int) (set indexes) {
 		}
 		first, firstErr := strconv.Atoi(from)
 		last, lastErr := strconv.Atoi(to)
-		if last = min(last, limit-1); firstErr == nil && lastErr == nil && first <= last {
+		last = min(last, limit-1)
+		if firstErr == nil && lastErr == nil && first <= last {
 			set = append(set, span{first, last})
 		}
 	}

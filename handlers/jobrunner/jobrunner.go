@@ -31,7 +31,7 @@ import (
 const Name = "jobrunner"
 
 // TrackedLabel is on a pod, with its Job's name, until it has ended and is released.
-// So a Job's history is in no listing.
+// So a listing by this label leaves out the pods that a Job has finished with.
 const TrackedLabel = batch.RunnerLabel
 
 // takeOverAfter is how long whoever wrote to a Job is given to act on what it wrote.
@@ -104,7 +104,7 @@ func filterJob(how handler.EventType, job *object.Job) (handler.Request, bool) {
 	if how != handler.Updated || !kept || l.Generation != job.Generation {
 		return request, true
 	}
-	// This is our own write coming back. It matters only if the writer dies before it has acted on it.
+	// This event is for jobrunner's own write. It matters only if the writer dies before it has acted on it.
 	request.NotBefore = l.Written.Add(takeOverAfter)
 	return request, true
 }
@@ -125,7 +125,7 @@ func filterPod(how handler.EventType, pod *object.Pod) (handler.Request, bool) {
 		request.NotBefore = pod.Created.Add(takeOverAfter + time.Second)
 		return request, how == handler.Added
 	}
-	// Leaving the selector looks like a deletion, and is our own release coming back.
+	// A release removes the label, which a watch reports as a deletion. That needs no decision.
 	return request, how != handler.Deleted || pod.Deleting() || !pod.Terminal()
 }
 
@@ -133,7 +133,7 @@ func (runner) Decide(ctx context.Context, reader handler.Reader, subject object.
 	if subject.Kind == object.PodKind {
 		return decideUnlisted(ctx, reader, subject)
 	}
-	// The Job first. If the guarded write to it then succeeds, the pods were read while it stood as it is.
+	// The Job is read first. If the guarded write to it then succeeds, it did not change while the pods were read.
 	job, err := readJob(ctx, reader, subject)
 	if err != nil {
 		return handler.Plan{}, err
@@ -149,8 +149,8 @@ func (runner) Decide(ctx context.Context, reader handler.Reader, subject object.
 	ours := func(pod *object.Pod) bool {
 		return job != nil && job.Whole != nil && controlledByJob(pod) && pod.Controller().UID == job.UID
 	}
-	if strangers := slices.DeleteFunc(slices.Clone(pods), ours); len(strangers) > 0 {
-		if err := releaseOrphans(ctx, reader, strangers, &p); err != nil {
+	if others := slices.DeleteFunc(slices.Clone(pods), ours); len(others) > 0 {
+		if err := releaseOrphans(ctx, reader, others, &p); err != nil {
 			return p, err
 		}
 	}
@@ -158,7 +158,7 @@ func (runner) Decide(ctx context.Context, reader handler.Reader, subject object.
 	switch {
 	case job == nil || job.Whole == nil:
 	case job.Deleting() || job.Ended():
-		abandon(pods, &p)
+		releaseAll(pods, &p)
 	default:
 		return p, run(job, pods, now, &p)
 	}

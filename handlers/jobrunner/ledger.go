@@ -19,7 +19,7 @@ const (
 // ledger is what a Job's status has no field for. It is an annotation, written together with the status.
 type ledger struct {
 	Format int `json:"format"`
-	// JobUID exposes a ledger that was copied from another Job.
+	// JobUID shows whether the ledger was copied from another Job.
 	JobUID types.UID `json:"jobUID"`
 	// Generation is the spec that was last acted on, and Written is when.
 	Generation int64     `json:"generation"`
@@ -43,7 +43,7 @@ func readLedger(job *object.Head) (ledger, bool) {
 	if json.Unmarshal([]byte(job.Annotations[ledgerAnnotation]), &l) == nil && l.JobUID == job.UID {
 		return l, true
 	}
-	// Tickets start anywhere, so as not to meet the pods of a namesake, or those named under a ledger that was erased.
+	// Tickets start at a hash, so that pod names differ from those of an earlier Job of this name, or of an erased ledger.
 	start := fnv.New32a()
 	_, _ = start.Write([]byte(string(job.UID) + job.ResourceVersion)) // a hash never fails
 	return ledger{Format: ledgerFormat, JobUID: job.UID, NextTicket: uint64(start.Sum32())}, false

@@ -38,7 +38,7 @@ func (s *pass) manage() {
 	if wanted > len(running) && wanted <= len(taken) {
 		s.plan.Wait(s.head, handler.Because("PodsTerminating", "it replaces pods only once they have ended"))
 	}
-	// The candidates are not wrong just because this pass cannot tell yet.
+	// Until every outcome is recorded, it is not known which candidates are needed, so all are left alone.
 	if !s.tally.partial {
 		s.fill(s.places(wanted-len(taken), taken))
 	}
@@ -65,7 +65,7 @@ func (s *pass) surplus(running []*object.Pod, wanted int) sets.Set[*object.Pod] 
 		return surplus
 	}
 	kept := 0
-	for _, pod := range slices.SortedStableFunc(slices.Values(running), byWorth) {
+	for _, pod := range slices.SortedStableFunc(slices.Values(running), byProgress) {
 		if index := s.indexOf(pod); kept >= wanted || s.indexed() && (index == noIndex || busy.Has(index)) {
 			surplus.Insert(pod)
 		} else {
@@ -76,8 +76,8 @@ func (s *pass) surplus(running []*object.Pod, wanted int) sets.Set[*object.Pod] 
 	return surplus
 }
 
-// byWorth puts first the pod that has got furthest.
-func byWorth(a, b *object.Pod) int {
+// byProgress puts first the pod that has got furthest.
+func byProgress(a, b *object.Pod) int {
 	progress := func(pod *object.Pod) int {
 		steps := 0
 		for _, reached := range []bool{pod.Bound(), pod.Status.Phase != corev1.PodPending, pod.Status.Phase == corev1.PodRunning, ready(pod)} {
@@ -99,7 +99,8 @@ func byWorth(a, b *object.Pod) int {
 
 // places returns the index of each pod that may start now, lowest first, or noIndex for each.
 func (s *pass) places(free int, taken []*object.Pod) (places []int) {
-	if free = min(free, maxPerPass); free <= 0 {
+	free = min(free, maxPerPass)
+	if free <= 0 {
 		return nil
 	}
 	wait := backoff{now: s.now}
@@ -138,7 +139,7 @@ func (s *pass) fill(places []int) {
 			continue
 		}
 		places = slices.Delete(places, i, i+1)
-		s.spend(pod)
+		s.reserveName(pod)
 		s.pods, s.ledger.Admitted = append(s.pods, pod), append(s.ledger.Admitted, pod.UID)
 		s.changes = append(s.changes, s.start(pod))
 		// With more than one pass can hold, or with a failure that waited for this successor, there is more to do.
@@ -157,14 +158,15 @@ func (s *pass) current(pod *object.Pod) bool {
 
 func (s *pass) discard(candidates []*object.Pod) {
 	for _, pod := range candidates {
-		if s.spend(pod); held(pod) || !pod.Deleting() {
+		s.reserveName(pod)
+		if held(pod) || !pod.Deleting() {
 			s.changes = append(s.changes, stop(pod, handler.Because("NotAdmitted", "its Job has no place for it, and it never ran")))
 		}
 	}
 }
 
-// spend makes sure that no later pod gets this one's name.
-func (s *pass) spend(pod *object.Pod) {
+// reserveName makes sure that no later pod gets this one's name.
+func (s *pass) reserveName(pod *object.Pod) {
 	s.ledger.NextTicket = max(s.ledger.NextTicket, uint64(number(pod, ticketAnnotation, 0))+1)
 }
 

@@ -29,7 +29,7 @@ func runnerJobOf(ctx context.Context, reader handler.Reader, pod *object.Pod) (*
 	return nil, err
 }
 
-// releaseOrphans reads each pod's Job again. The one read before the pods may have been replaced by theirs since.
+// releaseOrphans reads each pod's Job again, because it may have been created after the decision read the Job of that name.
 func releaseOrphans(ctx context.Context, reader handler.Reader, pods []*object.Pod, p *handler.Plan) error {
 	owned := map[types.UID]bool{}
 	for _, pod := range filter(pods, held) {
@@ -56,8 +56,8 @@ func releaseOrphan(pod *object.Pod) handler.Change {
 	return untrack(pod, handler.Because("JobOver", "it belongs to no Job that jobrunner runs"))
 }
 
-// abandon lets go of the pods of a Job that will count no more. Those that nothing will ever start are deleted.
-func abandon(pods []*object.Pod, p *handler.Plan) {
+// releaseAll releases the pods of a Job that will count no more. Those that nothing will ever start are deleted.
+func releaseAll(pods []*object.Pod, p *handler.Plan) {
 	why := handler.Because("JobOver", "its Job has ended or is being deleted")
 	for _, pod := range pods {
 		if (gated(pod) || stopped(pod)) && !pod.Deleting() {

@@ -64,7 +64,7 @@ func restarts(pod *object.Pod) (sum int) {
 	return sum
 }
 
-// finishedAt takes the best that the pod can say, never the clock, so that all replicas agree.
+// finishedAt returns when the pod ended. It goes by the pod alone and never by the clock, so that all replicas agree.
 func finishedAt(pod *object.Pod) time.Time {
 	running := func(c object.Container) bool { return c.State.Exit == nil || c.State.Exit.At.IsZero() }
 	if len(pod.Status.Containers) > 0 && !slices.ContainsFunc(pod.Status.Containers, running) {
@@ -112,7 +112,7 @@ func untrack(pod *object.Pod, why handler.Why) handler.Change {
 	return handler.Change{Action: handler.ActionRelease, Target: pod, Why: why, Ops: []handler.Op{patch}}
 }
 
-// stop marks and releases the pod in one write, and then deletes it. Whoever finds the mark finishes the job.
+// stop marks and releases the pod in one write, and then deletes it. Any replica that finds the mark deletes it too.
 // A pod that is already released needs no mark, so a webhook that drops the mark cannot keep it running.
 func stop(pod *object.Pod, why handler.Why) handler.Change {
 	change := handler.Change{Action: ActionStop, Target: pod, Why: why}

@@ -22,7 +22,7 @@ import (
 // maxPerPass bounds what one decision records, admits or creates, and so the size of a status.
 const maxPerPass = 500
 
-// pass is one decision about a Job that has not ended.
+// pass holds the state of one decision about a Job that has not ended.
 type pass struct {
 	head *object.Job
 	// job's status and ledger are changed as the pass goes on.
@@ -54,8 +54,8 @@ func run(head *object.Job, pods []*object.Pod, now time.Time, p *handler.Plan) e
 	}
 
 	s.noteAltered(pods)
-	s.sort(pods)
-	s.fold()
+	s.splitCandidates(pods)
+	s.countReleased()
 	s.count()
 	s.resume()
 	verdict := s.verdict()
@@ -64,9 +64,9 @@ func run(head *object.Job, pods []*object.Pod, now time.Time, p *handler.Plan) e
 		s.suspend()
 		s.manage()
 	} else {
-		s.windDown(verdict)
+		s.stopRemaining(verdict)
 	}
-	s.measure()
+	s.countActive()
 	s.finish(verdict)
 	s.assemble(before)
 	return nil
@@ -96,8 +96,8 @@ func (s *pass) decode() error {
 	return nil
 }
 
-// sort tells candidates from admitted pods, and forgets the admissions that have had their effect.
-func (s *pass) sort(all []*object.Pod) {
+// splitCandidates separates candidates from admitted pods, and drops the pods that have started from the ledger.
+func (s *pass) splitCandidates(all []*object.Pod) {
 	admitted := sets.New(s.ledger.Admitted...)
 	s.ledger.Admitted = nil
 	for _, pod := range all {
@@ -112,12 +112,13 @@ func (s *pass) sort(all []*object.Pod) {
 	}
 }
 
-// measure sets the gauges. An admitted pod is active even while gated, or Kueue could give its quota away.
-func (s *pass) measure() {
+// countActive sets status.active, ready and terminating. An admitted pod is active even while gated, or Kueue could give its quota away.
+func (s *pass) countActive() {
 	status := &s.job.Status
 	status.Active = int32(len(filter(s.pods, active)))
 	status.Ready = new(int32(len(filter(filter(s.pods, active), ready))))
-	if status.Terminating = new(int32(len(filter(s.pods, terminating)))); *status.Terminating > 0 {
+	status.Terminating = new(int32(len(filter(s.pods, terminating))))
+	if *status.Terminating > 0 {
 		s.plan.Recheck(s.now.Add(pollEvery)) // a Reference-mode event about a pod that is gone does not say whose it was
 	}
 }
@@ -150,7 +151,7 @@ func (s *pass) assemble(before *batchv1.JobStatus) {
 		s.plan.Then()
 	}
 
-	// A start needs no second look. What else was done shows in the next listing, and belongs in the status.
+	// Every change but a start alters what the status should say, so the Job is decided again at once.
 	s.plan.Again = s.plan.Again || len(s.creates) > 0 || slices.ContainsFunc(s.changes, func(c handler.Change) bool { return c.Action != ActionStart })
 	if len(s.changes)+len(s.creates) > 0 {
 		s.plan.Recheck(s.now.Add(pollEvery)) // in case one is refused, as by a ResourceQuota
@@ -161,7 +162,7 @@ func (s *pass) fromLaterSpec(pod *object.Pod) bool {
 	return int64(number(pod, generationAnnotation, 0)) > s.job.Generation
 }
 
-// pollEvery is for what no event may announce.
+// pollEvery is how soon to look again for a change that may cause no event.
 const pollEvery = 10 * time.Second
 
 func (s *pass) announce(warning bool, reason, format string, args ...any) handler.Announcement {

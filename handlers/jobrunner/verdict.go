@@ -20,7 +20,7 @@ type verdict struct {
 	reason, message string
 }
 
-// verdict returns the first that applies, in Kubernetes' order and words, or nil.
+// verdict returns the first reason for the Job to end, in Kubernetes' order and words, or nil.
 func (s *pass) verdict() *verdict {
 	for _, interim := range []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget} {
 		if c := s.condition(interim); c != nil && c.Status == corev1.ConditionTrue {
@@ -63,7 +63,7 @@ func (s *pass) restartedTooOften() bool {
 	return s.job.Spec.Template.Spec.RestartPolicy == corev1.RestartPolicyOnFailure && sum >= max(int(*s.job.Spec.BackoffLimit), 1)
 }
 
-// pastDeadline also asks to be woken when it will be.
+// pastDeadline reports whether activeDeadlineSeconds have passed. If they have not, it asks for a decision at that time.
 func (s *pass) pastDeadline() bool {
 	seconds, began := s.job.Spec.ActiveDeadlineSeconds, s.job.Status.StartTime
 	if seconds == nil || began == nil || s.suspended() {
@@ -80,7 +80,7 @@ func (s *pass) pastDeadline() bool {
 	return !s.now.Before(deadline)
 }
 
-// resume starts the clock. It never changes a start time that is set, because Kubernetes
+// resume sets the start time of a Job that is not suspended. It never changes a start time that is set, because Kubernetes
 // before 1.32.10, 1.33.6 and 1.34.2 refuses that unless the Job is suspended.
 func (s *pass) resume() {
 	if s.suspended() {
@@ -106,8 +106,8 @@ func (s *pass) suspend() {
 	}
 }
 
-// windDown stops what record has not: the pods that have no outcome to record.
-func (s *pass) windDown(v *verdict) {
+// stopRemaining sets the interim condition, and stops the pods that have no outcome to record.
+func (s *pass) stopRemaining(v *verdict) {
 	interim := batchv1.JobFailureTarget
 	if v.success {
 		interim = batchv1.JobSuccessCriteriaMet
@@ -141,7 +141,8 @@ func (s *pass) finish(v *verdict) {
 		return
 	}
 	s.set(batchv1.JobComplete, corev1.ConditionTrue, v.reason, v.message)
-	if status.CompletionTime = new(s.timestamp()); status.CompletionTime.Before(status.StartTime) {
+	status.CompletionTime = new(s.timestamp())
+	if status.CompletionTime.Before(status.StartTime) {
 		status.CompletionTime = status.StartTime
 	}
 	if s.job.Spec.Completions != nil && s.tally.succeeded > s.completions() {
@@ -161,7 +162,7 @@ func (s *pass) condition(kind batchv1.JobConditionType) *batchv1.JobCondition {
 	return nil
 }
 
-// set reports whether the condition's status has changed.
+// set sets a condition, and reports whether its status has changed.
 func (s *pass) set(kind batchv1.JobConditionType, status corev1.ConditionStatus, reason, message string) bool {
 	next := batchv1.JobCondition{Type: kind, Status: status, Reason: reason, Message: message, LastProbeTime: s.timestamp(), LastTransitionTime: s.timestamp()}
 	switch c := s.condition(kind); {

@@ -51,7 +51,7 @@ func (orphans) Filter(how handler.EventType, obj object.Object) (handler.Request
 	if !ok || how == handler.Deleted || !concerns(w) {
 		return handler.Request{}, false
 	}
-	// The garbage collector deletes an orphan, or strips its owner. Without that, only a sweep can find it.
+	// An event matters only if it shows the garbage collector's work. A sweep finds the other orphans.
 	return handler.Request{Subject: w.Ref()}, how == handler.Listed || showsLostOwner(w)
 }
 

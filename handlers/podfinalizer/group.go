@@ -14,7 +14,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/policy"
 )
 
-// group is one decision about a pod group. Rules run in order, and the first to speak of a pod settles it.
+// group is one decision about a pod group. Rules run in order, and the first that matches a pod decides about it.
 type group struct {
 	name    string
 	pods    []*object.Pod
@@ -24,7 +24,7 @@ type group struct {
 }
 
 func (h podFinalizer) decideGroup(ctx context.Context, reader handler.Reader, members *handler.Index, subject object.Ref, now time.Time) (handler.Plan, error) {
-	// Pods first: group names are reused, and a Workload read later cannot be an older group's.
+	// The pods are read first, because group names are reused and a Workload that is read later cannot be an older group's.
 	pods, err := handler.Find[*object.Pod](ctx, reader, members.Query(subject.Namespace, subject.Name))
 	if err != nil || !slices.ContainsFunc(pods, lingers) {
 		return handler.Plan{}, err
@@ -77,7 +77,7 @@ func (g *group) unfinished(ctx context.Context, reader handler.Reader, w *object
 		g.plan.Doubt(pod, handler.Because("RoleUnknown", "the pod's role-hash matches no pod set of Workload %s, so its replacement cannot be told", g.name))
 	}
 	g.keep(not(kueue.Active), always("AwaitingReplacement", "group %s has no replacement for it yet", g.name))
-	// Succeeded pods in a running group are healthy. It is worth a word once they are deleted, or all there is.
+	// Succeeded pods in a running group are healthy. They are reported once they are deleted, or no other pod is left.
 	allOver := !slices.ContainsFunc(g.pods, not(over)) && count(g.pods, kueue.Active) >= kueue.Size(w)
 	g.keep(func(pod *object.Pod) bool { return allOver || pod.Deleting() },
 		always("GroupUnfinished", "Kueue counts the pod until it finishes Workload %s", g.name))
@@ -98,8 +98,8 @@ func (g *group) withoutWorkload(minAge time.Duration) {
 	g.keep(anyPod, always("NoWorkload", "group %s has no Workload; its pods are released once all have ended and are deleted", g.name))
 }
 
-// releaseReplaced spares a pod that says the group may end without success.
-// That pod keeps its turn: passing it on would release more than were replaced.
+// releaseReplaced keeps the newest pod that says the group may end without success.
+// No other pod is released in its place, because that would release more than were replaced.
 func (g *group) releaseReplaced(replaced []*object.Pod) {
 	spared := newestUnretriable(g.staying())
 	for _, pod := range replaced {
@@ -127,7 +127,7 @@ func newestUnretriable(pods []*object.Pod) *object.Pod {
 	return newest
 }
 
-// staying leaves out the pods that may be released without a replacement, so that nothing rests on them.
+// staying leaves out the pods that may be released without a replacement, so that no rule depends on them.
 func (g *group) staying() []*object.Pod {
 	return slices.DeleteFunc(slices.Clone(g.pods), leavingServingGroup)
 }

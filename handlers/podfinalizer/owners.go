@@ -33,7 +33,7 @@ func (g *group) spareLastOwners(ctx context.Context, reader handler.Reader, w *o
 		"no active pod owns Workload %s yet; without its owners Kubernetes would collect it, and Kueue would kill the replacements", g.name))
 }
 
-// dependsOnLastOwner reports whether only pods on their way out own the Workload.
+// dependsOnLastOwner reports whether only failed or leaving pods own the Workload.
 func (g *group) dependsOnLastOwner(w *object.Workload) bool {
 	owners := sets.New(kueue.OwnerPods(w)...)
 	return owners.Len() > 0 && !slices.ContainsFunc(g.staying(), func(pod *object.Pod) bool {

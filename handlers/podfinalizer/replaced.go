@@ -22,7 +22,7 @@ func replacedByRole(pods []*object.Pod, podSets []object.PodSet, now time.Time) 
 	return replaced
 }
 
-// replacedInFullGroup stands in for replacedByRole when no Workload gives the roles' sizes.
+// replacedInFullGroup is used in place of replacedByRole when no Workload gives the roles' sizes.
 func replacedInFullGroup(pods []*object.Pod, now time.Time) []*object.Pod {
 	active := count(pods, kueue.Active)
 	for _, pod := range pods {

@@ -5,7 +5,7 @@ import (
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
-// A rule is the pods that it speaks of, and what it says of each.
+// A rule has a test for the pods that it matches, and a reason to give for each.
 type (
 	which = func(*object.Pod) bool
 	why   = func(*object.Pod) handler.Why

@@ -56,7 +56,7 @@ func workloadsOf(ctx context.Context, reader handler.Reader, pod *object.Pod) ([
 	case err != nil:
 		return nil, err
 	case len(w.Owners) > 0 && !slices.Contains(kueue.OwnerPods(w), pod.UID):
-		return nil, nil // its end is someone else's
+		return nil, nil // The Workload belongs to something else, so its end says nothing about this pod.
 	default:
 		return []*object.Workload{w}, nil
 	}

@@ -1,7 +1,7 @@
 // Package release removes the finalizers that an uninstalled Kueue or jobrunner has left.
 //
-// It asks no question about Kueue's, so that is right only when no Kueue is left
-// to need them. Nothing wakes it: only "epilog release" runs it, for a person who has confirmed.
+// It removes Kueue's without any check, which is right only when no Kueue is left
+// to need them. No event reaches it: only "epilog release" runs it, for a person who has confirmed.
 package release
 
 import (

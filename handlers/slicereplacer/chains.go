@@ -26,26 +26,26 @@ type replacements map[*object.Workload]*object.Workload
 func newChains(all []*object.Workload) chains {
 	c := chains{Siblings: kueue.NewSiblings(all), slices: all, depth: map[*object.Workload]int{}}
 	for _, slice := range all {
-		c.measure(slice)
+		c.depthOf(slice)
 	}
 	return c
 }
 
-func (c chains) measure(slice *object.Workload) int {
+func (c chains) depthOf(slice *object.Workload) int {
 	if depth, known := c.depth[slice]; known {
 		return depth
 	}
-	c.depth[slice] = cyclic // what a walk finds if it comes back here
+	c.depth[slice] = cyclic // This is the answer if the links lead back here.
 	if older := c.Predecessor(slice); older == nil {
 		c.depth[slice] = 0
-	} else if depth := c.measure(older); depth != cyclic {
+	} else if depth := c.depthOf(older); depth != cyclic {
 		c.depth[slice] = depth + 1
 	}
 	return c.depth[slice]
 }
 
-// replacements lets the newest slices claim first, and those with quota before
-// those without. So no slice is finished on the word of one that is finished too.
+// replacements pairs old slices with successors, trying those with quota first and
+// then the newest. So a slice that is about to be finished never replaces another.
 func (c chains) replacements() replacements {
 	successors := slices.DeleteFunc(slices.Clone(c.slices), func(slice *object.Workload) bool {
 		return !viable(slice) || c.depth[slice] == cyclic

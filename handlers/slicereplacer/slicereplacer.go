@@ -45,7 +45,7 @@ func (sliceReplacer) Filter(how handler.EventType, obj object.Object) (handler.R
 		return handler.Request{}, false // its link is a copy of its parent's, and Kueue finishes it with that parent
 	}
 	_, successor := kueue.Replaces(w)
-	// A sweep meets the successor anyway, but an event about the old slice may be the only one.
+	// A sweep lists the successor anyway, but an event about the old slice may be the only one.
 	lostQuota := how == handler.Updated && kueue.Slice(w) && !w.Reserved()
 	subject := object.Ref{Kind: ownerSlices, Namespace: w.Namespace, Name: string(w.Controller().UID)}
 	return handler.Request{Subject: subject}, successor || lostQuota
@@ -92,7 +92,7 @@ func explainLink(ctx context.Context, reader handler.Reader, p *handler.Plan, ch
 		p.Wait(slice, handler.Because("InvalidLink", "what it claims to replace is not a Workload of its namespace"))
 	case old == nil:
 		// Usually it has been collected, and then there is nothing to say.
-		if stranger, err := handler.Get[*object.Workload](ctx, reader, link); err == nil && !stranger.Finished() {
+		if other, err := handler.Get[*object.Workload](ctx, reader, link); err == nil && !other.Finished() {
 			p.Wait(slice, handler.Because("InvalidLink", "it claims to replace %s, which has another owner", link.Name))
 		}
 	case chains.depth[slice] == cyclic:

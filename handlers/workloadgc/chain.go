@@ -13,7 +13,7 @@ import (
 )
 
 // chainOfOwner is a subject: the slices of one owner that replace another, named by the owner's UID.
-// Each depends on all the others, so to decide them one by one would take time by the square of their number.
+// Each depends on all the others, so deciding them one by one would take quadratic time.
 var chainOfOwner = schema.GroupKind{Kind: "SliceChainOfOwner"}
 
 // chainOf returns the UID of the owner in whose chain the Workload is decided, or "".
@@ -31,23 +31,23 @@ func requestFor(w *object.Workload) handler.Request {
 	return handler.Request{Subject: w.Ref()}
 }
 
-// chains spares a sweep a listing for each job that has ended and whose slices are all kept.
+// chains lets a sweep see from one listing that a job's slices are all kept, without a listing for each job.
 var chains = &handler.Index{
 	Kind: object.WorkloadKind,
 	Key:  func(obj object.Object) string { return chainOf(obj.(*object.Workload)) },
 }
 
 func (c collector) decideChain(ctx context.Context, reader handler.Reader, subject object.Ref, now time.Time) (handler.Plan, error) {
-	lately, err := handler.Find[*object.Workload](ctx, reader, handler.Query{
+	cached, err := handler.Find[*object.Workload](ctx, reader, handler.Query{
 		Index: chains, Namespace: subject.Namespace, Key: subject.Name, Freshness: handler.Stale, OnlyInSweeps: true,
 	})
 	if err != nil && !fault.Is(err, fault.Deferred) {
 		return handler.Plan{}, err
 	}
-	if p, kept := c.allKept(ctx, reader, lately, now); kept {
+	if p, kept := c.allKept(ctx, reader, cached, now); kept {
 		return p, nil
 	}
-	workloads, err := readFamily(ctx, reader, subject, lately)
+	workloads, err := readFamily(ctx, reader, subject, cached)
 	if err != nil {
 		return handler.Plan{}, err
 	}
@@ -84,14 +84,14 @@ func (c collector) allKept(ctx context.Context, reader handler.Reader, chain []*
 }
 
 // readFamily reads an owner's Workloads afresh. The listing goes by Kueue's
-// label, so it adds the slices that were seen lately and lack that label.
-func readFamily(ctx context.Context, reader handler.Reader, subject object.Ref, lately []*object.Workload) ([]*object.Workload, error) {
+// label, so it adds the slices that the cached listing has and that lack that label.
+func readFamily(ctx context.Context, reader handler.Reader, subject object.Ref, cached []*object.Workload) ([]*object.Workload, error) {
 	workloads, err := handler.Find[*object.Workload](ctx, reader, kueue.WorkloadsByOwner.Query(subject.Namespace, subject.Name))
 	if err != nil {
 		return nil, err
 	}
 	listed := kueue.NewSiblings(workloads)
-	for _, seen := range lately {
+	for _, seen := range cached {
 		if listed[seen.Ref()] != nil || seen.Labels[kueue.JobUIDLabel] == subject.Name {
 			continue
 		}

@@ -22,7 +22,7 @@ type needs struct {
 	plan     *handler.Plan
 }
 
-// exist reports whether the Workload must stay. What cannot be read may need it.
+// exist reports whether the Workload must stay. It also must if something cannot be read.
 func (n needs) exist(ctx context.Context) bool {
 	for _, need := range []func(context.Context) (*handler.Why, error){n.byManagerCluster, n.byVariants, n.byPods, n.byJob} {
 		why, err := need(ctx)
@@ -107,7 +107,7 @@ func (n needs) byJob(ctx context.Context) (*handler.Why, error) {
 	if why == nil && err == nil {
 		return nil, nil
 	}
-	// A job that is over has no needs, not even those that could not be read.
+	// Once the job is over it cannot need the Workload, so a failed read above no longer matters.
 	over, ownerErr := n.ownersOver(ctx)
 	switch {
 	case over:

@@ -15,13 +15,13 @@ import (
 	"github.com/epilog-k8s/epilog/shared/policy"
 )
 
-// retention is how long one Workload is kept, and who says so.
+// retention is how long one Workload is kept, and where that is set.
 type retention struct {
 	period time.Duration
 	source string // "" for the default
 	rule   int    // -1 unless it is a rule's
-	// firm is set if a Namespace cannot shorten it: it is the Workload's own, or a rule's "forever".
-	firm bool
+	// fixed is set if a Namespace cannot shorten it: it is the Workload's own, or a rule's "forever".
+	fixed bool
 }
 
 // expiry returns the zero time for a Workload that never expires.
@@ -38,30 +38,30 @@ func (r retention) over(w *object.Workload, now time.Time) bool {
 	return !expiry.IsZero() && !now.Before(expiry)
 }
 
-// retentionOf is what can be told without reading the Namespace. An error is about an override's value.
+// retentionOf returns the retention without the Namespace's override. An error means that the Workload's own override is invalid.
 func (c collector) retentionOf(w *object.Workload, outcome policy.Outcome) (retention, error) {
 	r := retention{period: *cmp.Or(c.policy.Retention, new(policy.Forever)), rule: c.policy.RuleFor(w, outcome)}
 	if r.rule >= 0 {
 		rule := c.policy.Rules[r.rule]
-		r.period, r.source, r.firm = rule.KeepFor, " by the rule "+rule.Name, rule.KeepFor == policy.Forever
+		r.period, r.source, r.fixed = rule.KeepFor, " by the rule "+rule.Name, rule.KeepFor == policy.Forever
 	}
 	period, set, err := policy.Override(&w.Head)
-	if set && !r.firm {
-		r = retention{period: period, source: " by its " + policy.RetentionKey, rule: -1, firm: true}
+	if set && !r.fixed {
+		r = retention{period: period, source: " by its " + policy.RetentionKey, rule: -1, fixed: true}
 	}
 	return r, err
 }
 
-// within returns the retention that holds in a Namespace. An error is about its override's value.
+// within returns the retention that holds in a Namespace. An error means that its override is invalid.
 func (r retention) within(namespace *object.Head) (retention, error) {
 	period, set, err := policy.Override(namespace)
-	if !set || r.firm && period != policy.Forever {
+	if !set || r.fixed && period != policy.Forever {
 		return r, err
 	}
 	return retention{period: period, source: " by its namespace's " + policy.RetentionKey, rule: -1}, err
 }
 
-// expired returns why the Workload may go. If it may not, it notes in the plan whatever is worth saying.
+// expired returns why the Workload may go. If it may not, it adds any note or timer to the plan.
 // A Workload that does not say how it ended stays for as long as either ending would keep it.
 func (c collector) expired(ctx context.Context, reader handler.Reader, w *object.Workload, now time.Time, p *handler.Plan) (handler.Why, bool) {
 	var longest retention
@@ -83,7 +83,7 @@ func (c collector) expiredAs(ctx context.Context, reader handler.Reader, w *obje
 	r, invalid := c.retentionOf(w, outcome)
 	var unread error
 	// The Namespace may keep a Workload that is due, or shorten the wait of one that is not.
-	if invalid == nil && (r.over(w, now) || !r.firm) {
+	if invalid == nil && (r.over(w, now) || !r.fixed) {
 		namespace, err := handler.Metadata(ctx, reader, object.NamespaceRef(w.Namespace))
 		if fault.CauseOf(err).Failure() {
 			unread = fmt.Errorf("cannot tell whether the namespace sets a retention: %w", err)
@@ -100,13 +100,13 @@ func (c collector) expiredAs(ctx context.Context, reader handler.Reader, w *obje
 	case unread != nil:
 		p.Unread(w, unread)
 	default:
-		return r, r.rule < 0 || c.outranked(ctx, reader, w, r.rule, p)
+		return r, r.rule < 0 || c.beyondKeepLast(ctx, reader, w, r.rule, p)
 	}
 	return r, false
 }
 
-// outranked reports whether enough others finished later to fill the rule's last N.
-func (c collector) outranked(ctx context.Context, reader handler.Reader, w *object.Workload, rule int, p *handler.Plan) bool {
+// beyondKeepLast reports whether enough others finished later to fill the rule's last N.
+func (c collector) beyondKeepLast(ctx context.Context, reader handler.Reader, w *object.Workload, rule int, p *handler.Plan) bool {
 	keep := c.policy.Rules[rule].KeepLast
 	if keep == 0 || !takesPlace(w, c.policy.Rules[rule]) {
 		return true
@@ -143,7 +143,7 @@ func (c collector) latestIndex() *handler.Index {
 				}
 			}
 			slices.SortFunc(series, rank)
-			return slices.Clone(series[:min(len(series), series[0].(*finisher).keep)])
+			return slices.Clone(series[:min(len(series), series[0].(*rankEntry).keep)])
 		},
 	}
 }
@@ -173,22 +173,22 @@ func (c collector) seriesOf(w *object.Workload, rule int) string {
 	return strconv.Itoa(rule) + "/" + c.policy.Rules[rule].Series(w)
 }
 
-// finisher is all that ranking needs of a Workload.
-type finisher struct {
+// rankEntry is all that ranking needs of a Workload.
+type rankEntry struct {
 	object.Head
 	finished time.Time
 	keep     int
 }
 
-func (f *finisher) Copy() object.Object { return new(*f) }
+func (f *rankEntry) Copy() object.Object { return new(*f) }
 
-func summarize(w *object.Workload, keep int) *finisher {
+func summarize(w *object.Workload, keep int) *rankEntry {
 	finish, _ := w.Finish()
-	return &finisher{Head: object.Head{Meta: object.Meta{Name: w.Name, Created: w.Created}}, finished: finish.Since, keep: keep}
+	return &rankEntry{Head: object.Head{Meta: object.Meta{Name: w.Name, Created: w.Created}}, finished: finish.Since, keep: keep}
 }
 
 // rank puts the latest first. Times are in whole seconds, so names settle ties the same way for everyone.
 func rank(a, b object.Object) int {
-	first, second := a.(*finisher), b.(*finisher)
+	first, second := a.(*rankEntry), b.(*rankEntry)
 	return cmp.Or(second.finished.Compare(first.finished), second.Created.Compare(first.Created), cmp.Compare(second.Name, first.Name))
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/epilog-k8s/epilog/shared/object"
 )
 
-// family is what the Workloads of one job say about it. It is worked out once, however many of them ask.
+// family is what the Workloads of one job say about it. It is computed once for all of them.
 type family struct {
 	kueue.Siblings
-	// live, done and placed are set if any Workload can carry the job on, says that it has ended, or is on a MultiKueue worker.
-	live, done, placed bool
+	// live, done and onWorker are set if any Workload can carry the job on, says that it has ended, or is on a MultiKueue worker.
+	live, done, onWorker bool
 	// firstSliceUsers has an unfinished slice for each name that one gives as the job's first.
 	firstSliceUsers map[string]*object.Workload
 	// unfinishedBefore has the answers of unfinishedPredecessor.
@@ -30,7 +30,7 @@ func newFamily(workloads []*object.Workload) *family {
 	for _, w := range workloads {
 		f.live = f.live || !w.Finished() && !w.Deleting()
 		f.done = f.done || kueue.OwnerDone(w)
-		f.placed = f.placed || w.Status.ClusterName != ""
+		f.onWorker = f.onWorker || w.Status.ClusterName != ""
 		if first := w.Annotations[kueue.FirstSliceAnnotation]; !w.Finished() && f.firstSliceUsers[first] == nil {
 			f.firstSliceUsers[first] = w
 		}
@@ -43,7 +43,7 @@ func (f *family) unfinishedPredecessor(w *object.Workload) *object.Workload {
 	if old, known := f.unfinishedBefore[w]; known {
 		return old
 	}
-	f.unfinishedBefore[w] = nil // what a cycle finds when it comes back here
+	f.unfinishedBefore[w] = nil // This is the answer if the links lead back here.
 	old := f.Predecessor(w)
 	if old != nil && old.Finished() {
 		old = f.unfinishedPredecessor(old)
@@ -69,7 +69,7 @@ func (n needs) family(ctx context.Context) (*family, error) {
 // whileJobRuns returns why the Workload is needed if its job turns out to be running.
 func (n needs) whileJobRuns(ctx context.Context, siblings *family) (*handler.Why, error) {
 	if !siblings.live && siblings.done {
-		return nil, nil // Kueue's word that the job has ended
+		return nil, nil // Kueue has recorded that the job ended.
 	}
 	if remote, err := n.dispatchedByMultiKueue(ctx, siblings); err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func (n needs) whileJobRuns(ctx context.Context, siblings *family) (*handler.Why
 
 // dispatchedByMultiKueue reports whether the job runs in another cluster.
 func (n needs) dispatchedByMultiKueue(ctx context.Context, siblings *family) (bool, error) {
-	if siblings.placed {
+	if siblings.onWorker {
 		return true, nil
 	}
 	for _, state := range n.workload.Status.AdmissionChecks {

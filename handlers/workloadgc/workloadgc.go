@@ -57,7 +57,7 @@ func (c collector) Filter(how handler.EventType, obj object.Object) (handler.Req
 	// It must expire under each outcome that it may have, so any of them gives a time before which it stays.
 	r, invalid := c.retentionOf(w, policy.PossibleOutcomes(w)[0])
 	// A Namespace may set a shorter retention. That is left to sweeps, so that an event need not read it.
-	if invalid != nil || how == handler.Listed && !r.firm {
+	if invalid != nil || how == handler.Listed && !r.fixed {
 		return request, true
 	}
 	request.NotBefore = r.expiry(w)
@@ -75,7 +75,7 @@ func (c collector) Decide(ctx context.Context, reader handler.Reader, subject ob
 	return c.decide(ctx, reader, w, nil, now), nil
 }
 
-// decide is about one finished Workload. If its family is nil, that is read when it is needed.
+// decide makes the plan for one finished Workload. If its family is nil, that is read when it is needed.
 func (c collector) decide(ctx context.Context, reader handler.Reader, w *object.Workload, known *family, now time.Time) handler.Plan {
 	var p handler.Plan
 	var change handler.Change
@@ -105,7 +105,7 @@ func (c collector) decide(ctx context.Context, reader handler.Reader, w *object.
 	return p
 }
 
-// parents spares a sweep a read for each variant.
+// parents lets a sweep see from one listing which parents exist, without a read for each variant.
 var parents = handler.Presence(object.WorkloadKind, kueue.ParentWorkloads, func(object.Object) bool { return true })
 
 // followsParent reports whether a variant's parent may still be there. Until that

@@ -26,7 +26,7 @@ var podCountMessage = regexp.MustCompile(`^"Pods succeeded: (\d{1,9})\\?/(\d{1,9
 
 // ParsePodCount reads a condition's message, as JSON.
 func ParsePodCount(message jsontext.Value) PodCount {
-	// Every condition of every object comes this way, so most are spared the regular expression.
+	// This runs for every condition of every object, so a cheap test comes before the regular expression.
 	if !bytes.HasPrefix(message, []byte(`"Pods `)) {
 		return PodCount{}
 	}

@@ -26,8 +26,8 @@ const maxDepth = 10_000
 
 // Decode reads one object of the given kind.
 func Decode(kind schema.GroupKind, data []byte) (Object, error) {
-	obj := blank(kind)
-	return settle(obj, kind, unmarshal(obj, kind, data))
+	obj := newOfKind(kind)
+	return finishDecoding(obj, kind, unmarshal(obj, kind, data))
 }
 
 func unmarshal(obj Object, kind schema.GroupKind, data []byte) error {
@@ -37,9 +37,9 @@ func unmarshal(obj Object, kind schema.GroupKind, data []byte) error {
 }
 
 // DecodeItem reads the next item of a list. One whose fields make no sense is
-// returned as far as it could be read, with Malformed set, so that it costs no other item.
+// returned as far as it could be read, with Malformed set, so that the other items can still be read.
 func DecodeItem(kind schema.GroupKind, in *jsontext.Decoder) (Object, error) {
-	obj, depth := blank(kind), in.StackDepth()
+	obj, depth := newOfKind(kind), in.StackDepth()
 	err := unmarshalNext(obj, kind, in)
 	if _, wellFormed := errors.AsType[*json.SemanticError](err); wellFormed && obj.Header().Name != "" {
 		head := obj.Header()
@@ -48,7 +48,7 @@ func DecodeItem(kind schema.GroupKind, in *jsontext.Decoder) (Object, error) {
 			_, err = in.ReadToken()
 		}
 	}
-	return settle(obj, kind, err)
+	return finishDecoding(obj, kind, err)
 }
 
 // unmarshalNext makes one pass over the text, unless that may have to be kept.
@@ -68,7 +68,7 @@ func Malformed(ref Ref, err error) error {
 	return fault.New(fault.Invalid, "cannot read %s: %v", ref, err)
 }
 
-func blank(kind schema.GroupKind) Object {
+func newOfKind(kind schema.GroupKind) Object {
 	switch kind {
 	case PodKind:
 		return &Pod{}
@@ -83,13 +83,13 @@ func blank(kind schema.GroupKind) Object {
 
 // decodable leaves out the spec and status of a kind whose shape is unknown.
 func decodable(obj Object, kind schema.GroupKind) interface{ Header() *Head } {
-	if other, ok := obj.(*Other); ok && !understood(kind) {
+	if other, ok := obj.(*Other); ok && !hasKnownShape(kind) {
 		return &other.Head
 	}
 	return obj
 }
 
-func settle(obj Object, kind schema.GroupKind, err error) (Object, error) {
+func finishDecoding(obj Object, kind schema.GroupKind, err error) (Object, error) {
 	if err != nil {
 		return nil, Unquoted(err)
 	}

@@ -12,6 +12,9 @@ type End struct {
 // EndOf returns how a job or pod ended, if it has provably run to its end.
 // A condition called Failed is not final on every kind, so one without a JobType never ends.
 func EndOf(obj Object) (End, bool) {
+	if obj == nil {
+		return End{}, false
+	}
 	if end := jobTypes[obj.Header().GroupKind()].end; end != nil {
 		return end(obj)
 	}

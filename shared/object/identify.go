@@ -44,7 +44,7 @@ func Identify(data []byte) (Identity, error) {
 
 // Stub returns an object that has nothing but its address.
 func Stub(ref Ref) Object {
-	obj := blank(ref.Kind)
+	obj := newOfKind(ref.Kind)
 	*obj.Header() = Head{APIVersion: ref.Kind.Group + "/", Kind: ref.Kind.Kind, Meta: Meta{Namespace: ref.Namespace, Name: ref.Name}}
 	return obj
 }

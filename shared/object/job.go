@@ -2,7 +2,7 @@ package object
 
 import "k8s.io/apimachinery/pkg/types"
 
-// Job is who runs a Job, and which of its pods it has accounted for.
+// Job has the fields of a Job that show who runs it, whether it has ended, and which pods it has counted.
 type Job struct {
 	Head
 	Spec struct {

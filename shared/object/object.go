@@ -48,14 +48,14 @@ type Meta struct {
 	Annotations     map[string]string       `json:"annotations"`
 	Owners          []metav1.OwnerReference `json:"ownerReferences"`
 	Finalizers      []string                `json:"finalizers"`
-	// Managers is often half of an object's bytes.
-	Managers unread `json:"managedFields,omitzero"`
+	// Managers is declared only to be skipped quickly, since it is often half of an object's bytes.
+	Managers skipped `json:"managedFields,omitzero"`
 }
 
-// unread passes over a value in one go, which is faster than the decoder's own way, token by token.
-type unread struct{}
+// skipped discards a JSON value in one read, which is faster than the decoder's token-by-token skipping.
+type skipped struct{}
 
-func (*unread) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+func (*skipped) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 	_, err := in.ReadValue()
 	return err
 }

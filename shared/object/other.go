@@ -32,7 +32,7 @@ type Other struct {
 // Copy implements Object.
 func (o *Other) Copy() Object { return new(*o) }
 
-// understood reports whether Other's spec and status have the shape that the kind gives them.
-func understood(kind schema.GroupKind) bool {
+// hasKnownShape reports whether Other's spec and status have the shape that the kind gives them.
+func hasKnownShape(kind schema.GroupKind) bool {
 	return jobTypes[kind].end != nil || kind == AdmissionCheckKind || kind == NodeKind
 }

@@ -7,16 +7,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Pod is where a pod stands in its life.
+// Pod has the fields of a pod that show whether it is scheduled, running or ended.
 type Pod struct {
 	Head
 	Spec struct {
 		NodeName string                     `json:"nodeName"`
 		Gates    []corev1.PodSchedulingGate `json:"schedulingGates"`
-		// These are the bulk of a spec.
-		Containers     unread `json:"containers,omitzero"`
-		InitContainers unread `json:"initContainers,omitzero"`
-		Volumes        unread `json:"volumes,omitzero"`
+		// These are the bulk of a spec, and are declared only to be skipped quickly.
+		Containers     skipped `json:"containers,omitzero"`
+		InitContainers skipped `json:"initContainers,omitzero"`
+		Volumes        skipped `json:"volumes,omitzero"`
 	} `json:"spec"`
 	Status struct {
 		Phase          corev1.PodPhase `json:"phase"`
@@ -26,7 +26,7 @@ type Pod struct {
 	} `json:"status"`
 }
 
-// Container is how one container has fared.
+// Container is the status of one container.
 type Container struct {
 	Name     string `json:"name"`
 	Restarts int32  `json:"restartCount"`

@@ -61,8 +61,8 @@ func (u *Usage) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 type PodSet struct {
 	Name  string `json:"name"`
 	Count int    `json:"count"`
-	// Template is most of a Workload.
-	Template unread `json:"template,omitzero"`
+	// Template is most of a Workload, and is declared only to be skipped quickly.
+	Template skipped `json:"template,omitzero"`
 }
 
 // FinishedCondition is the type of the condition that ends a Workload and frees its quota.
