@@ -64,3 +64,13 @@ func TestExtraOwnersCanBeRead(t *testing.T) {
 		assert.Contains(t, rules(t, manifests{role}), rbacv1.PolicyRule{APIGroups: []string{"batch"}, Resources: []string{resource}, Verbs: []string{"get", "list"}})
 	}
 }
+
+// A hold may be on any owner, and a launcher pod owns the job that it starts.
+func TestEachHandlerThatObeysHoldsMayGetPods(t *testing.T) {
+	all := render(t, "ops", "mode=knative")
+	for _, name := range []string{"podfinalizer", "slicereplacer", "workloadgc", "orphanworkload", "orphanpod"} {
+		assert.True(t, slices.ContainsFunc(rules(t, manifests{all.named(t, "ClusterRole/ops:"+name)}), func(rule rbacv1.PolicyRule) bool {
+			return slices.Contains(rule.Resources, "pods") && slices.Contains(rule.Verbs, "get")
+		}), name)
+	}
+}

@@ -145,7 +145,9 @@ func (a *APIServer) write(r *http.Request, key string) *unstructured.Unstructure
 	case r.Method == http.MethodPut:
 		obj, a.objects[key] = sent, sent
 	case key == r.URL.Path:
-		obj.SetFinalizers(sent.GetFinalizers())
+		merged, err := jsonpatch.MergePatch(encode(obj), body)
+		assert.NoError(a.t, err)
+		assert.NoError(a.t, obj.UnmarshalJSON(merged))
 	default:
 		had, _, _ := unstructured.NestedSlice(obj.Object, "status", "conditions")
 		added, _, _ := unstructured.NestedSlice(sent.Object, "status", "conditions")
