@@ -60,8 +60,8 @@ func TestLimitedInstallKeepsOnlyClusterScopedKindsInClusterRoles(t *testing.T) {
 
 func TestExtraOwnersCanBeRead(t *testing.T) {
 	role := render(t, "ops", "extraOwners.batch={arrayjobs}").named(t, "ClusterRole/ops:workloadgc")
-	for _, resource := range []string{"jobs", "arrayjobs"} {
-		assert.Contains(t, rules(t, manifests{role}), rbacv1.PolicyRule{APIGroups: []string{"batch"}, Resources: []string{resource}, Verbs: []string{"get", "list"}})
+	for _, resources := range [][]string{{"cronjobs", "jobs"}, {"arrayjobs"}} {
+		assert.Contains(t, rules(t, manifests{role}), rbacv1.PolicyRule{APIGroups: []string{"batch"}, Resources: resources, Verbs: []string{"get", "list"}})
 	}
 }
 
