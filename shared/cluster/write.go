@@ -103,6 +103,9 @@ func (c *Client) patch(ctx context.Context, target object.Object, op handler.Pat
 	}
 	after := target.Copy()
 	after.Header().ResourceVersion, after.Header().Finalizers = answer.ResourceVersion, answer.Finalizers
+	if pod, isPod := after.(*object.Pod); isPod && op.RemoveGate != "" {
+		pod.Spec.Gates = answer.Spec.Gates
+	}
 	return after, checkPatched(head, &answer, op)
 }
 

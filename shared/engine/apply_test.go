@@ -135,6 +135,22 @@ func TestNothingIsWritten(t *testing.T) {
 	}
 }
 
+func TestWhatAHandlerMustNotAskFor(t *testing.T) {
+	for name, ops := range map[string][]handler.Op{
+		"an operation after a delete": {handler.Delete{}, handler.Patch{RemoveFinalizer: kueue.WorkloadFinalizer}},
+		"a pod in another namespace":  {handler.CreatePod{Pod: fixture.PlainPod("p").In("kube-system").Pod}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cluster := fake.New(fixture.Workload("w"))
+			var plan handler.Plan
+			plan.Add(handler.Change{Action: handler.ActionUpdate, Target: cluster.All(object.WorkloadKind)[0], Ops: ops})
+
+			assert.Equal(t, []string{"blockedInvalid"}, outcomes(apply(t.Context(), cluster, plan)))
+			assert.Empty(t, cluster.Requests())
+		})
+	}
+}
+
 func TestAStageRunsOnlyAfterAllBeforeItSucceeded(t *testing.T) {
 	cluster := fake.New(workloads(3, "a")...)
 	cluster.Before = func(r fake.Request) error {

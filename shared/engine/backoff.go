@@ -108,7 +108,7 @@ func (u *recordUpdate) tellWaits(outcome *Outcome, r state.Record, now time.Time
 	}
 }
 
-// forgetMended drops the failures that a whole sweep was free to repeat, and did not.
+// forgetMended drops the backoffs that had run out before this sweep began, and did not fail again in it.
 func forgetMended(r *state.Record) {
 	maps.DeleteFunc(r.Refused, func(_ types.UID, b state.Backoff) bool { return b.Until.Before(r.Sweep.Began) })
 }

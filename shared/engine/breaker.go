@@ -35,7 +35,7 @@ type breaker struct {
 	nextProbe        time.Time
 }
 
-// isOutage reports whether the next write of the same route would likely fail in the same way.
+// isOutage reports whether the next write of the same class would likely fail in the same way.
 func isOutage(failed *fault.Error) bool {
 	return failed != nil && (failed.Cause == fault.WebhookDown || failed.Cause == fault.StoreFailed)
 }

@@ -15,18 +15,18 @@ import (
 )
 
 const (
-	// MaxConcurrency is the most writes in flight on one route, and on all routes that answer promptly.
+	// MaxConcurrency is the most writes in flight on one class, and on all classes that answer promptly.
 	MaxConcurrency = 16
-	// A write that takes longer than slowAfter stops counting against other routes, and marks its own as slow.
+	// A write that takes longer than slowAfter stops counting against other writeClasss, and marks its own as slow.
 	slowAfter = time.Second
-	// maxSlowWaiters is how many changes wait for a slow route. Others are put off, so that they hold no worker.
+	// maxSlowWaiters is how many changes wait for a slow class. Others are put off, so that they hold no worker.
 	maxSlowWaiters = 8
-	// A route that has been idle for so long starts again with one write at a time.
+	// A class that has been idle for so long starts again with one write at a time.
 	idleAfter = 10 * time.Second
 )
 
-// route is the writes that pass the same admission webhooks, and so are likely to fare alike.
-type route struct {
+// writeClass is the writes that pass the same admission webhooks, and so are likely to fare alike.
+type writeClass struct {
 	kind      schema.GroupKind
 	namespace string
 	action    handler.Action
@@ -34,24 +34,24 @@ type route struct {
 	requests int
 }
 
-func routeOf(change handler.Change) route {
+func classOf(change handler.Change) writeClass {
 	head := change.Target.Header()
-	return route{head.GroupKind(), head.Namespace, change.Action, len(change.Ops)}
+	return writeClass{head.GroupKind(), head.Namespace, change.Action, len(change.Ops)}
 }
 
 // everywhere returns the same sort of write in all namespaces.
-func (r route) everywhere() route {
+func (r writeClass) everywhere() writeClass {
 	r.namespace = "*"
 	return r
 }
 
-// window is how many writes a route may have in flight. It starts at one, and doubles after as many successes.
+// window is how many writes a class may have in flight. It starts at one, and doubles after as many successes.
 type window struct {
 	limit, inFlight, waiting int
 	// successes are those since the limit last changed or a write failed.
 	successes int
 	slow      bool
-	// healthy says that the route's last write succeeded.
+	// healthy says that the class's last write succeeded.
 	healthy  bool
 	lastUsed time.Time
 	breaker  breaker
@@ -72,17 +72,17 @@ func (w *window) adjust(cause fault.Cause) {
 	}
 }
 
-// limiter is all that slows a process down. It gives each change a turn on its route, so that a slow or dead webhook
+// limiter is all that slows a process down. It gives each change a turn on its class, so that a slow or dead webhook
 // holds up only the writes that it intercepts. limiter_requests.go has how it bounds requests and reads.
 type limiter struct {
 	mu      sync.Mutex
-	windows map[route]*window
+	windows map[writeClass]*window
 	// line is the turns that wait, in order of arrival.
 	line []*turn
-	// prompt counts the writes in flight that have not become slow.
-	prompt int
-	tidied time.Time
-	random *rand.Rand
+	// fastInFlight counts the writes in flight that have not become slow.
+	fastInFlight int
+	tidied       time.Time
+	random       *rand.Rand
 
 	requests requestLimit
 	// readUntil has, for each task, the time up to which it has used its rate of reading.
@@ -91,7 +91,7 @@ type limiter struct {
 
 func newLimiter() *limiter {
 	return &limiter{
-		windows: map[route]*window{}, readUntil: map[task]time.Time{},
+		windows: map[writeClass]*window{}, readUntil: map[task]time.Time{},
 		requests: requestLimit{front: make(chan struct{}, 1), vacancy: make(chan struct{}, 1)},
 		random:   rand.New(rand.NewPCG(uint64(time.Now().UnixNano()), 0)),
 	}
@@ -101,24 +101,24 @@ var errInterrupted = fault.New(fault.Interrupted, "stopped before the request wa
 
 // turn is one change's place in line, and then its permission to write.
 type turn struct {
-	limiter *limiter
-	route   route
-	window  *window
-	patient bool
+	limiter    *limiter
+	class      writeClass
+	window     *window
+	neverDefer bool
 	// answer receives nil once the change may be sent, or the reason why it will not be.
 	answer chan error
 
-	// proven says that the route's last write had succeeded when this one's turn came.
-	proven bool
-	began  time.Time
-	timer  *time.Timer
-	prompt bool
+	// followsSuccess says that the class's last write had succeeded when this one's turn came.
+	followsSuccess bool
+	began          time.Time
+	timer          *time.Timer
+	fast           bool
 }
 
-// acquire waits for a turn. Unless the caller is patient, a route that is
+// acquire waits for a turn. Unless neverDefer is set, a class that is
 // slow and crowded answers with the cause fault.Deferred.
-func (l *limiter) acquire(ctx context.Context, r route, patient bool) (*turn, error) {
-	t := &turn{limiter: l, route: r, patient: patient, answer: make(chan error, 1)}
+func (l *limiter) acquire(ctx context.Context, r writeClass, neverDefer bool) (*turn, error) {
+	t := &turn{limiter: l, class: r, neverDefer: neverDefer, answer: make(chan error, 1)}
 	l.update(func() {
 		t.window = l.windowOf(r)
 		t.window.waiting++
@@ -142,19 +142,19 @@ func (l *limiter) acquire(ctx context.Context, r route, patient bool) (*turn, er
 	return nil, errInterrupted
 }
 
-// tidy forgets the routes and tasks that have been idle.
+// tidy forgets the classes and tasks that have been idle.
 func (l *limiter) tidy(now time.Time) {
 	if now.Sub(l.tidied) < time.Second {
 		return
 	}
 	l.tidied = now
 	maps.DeleteFunc(l.readUntil, func(_ task, until time.Time) bool { return until.Before(now) })
-	maps.DeleteFunc(l.windows, func(_ route, w *window) bool {
+	maps.DeleteFunc(l.windows, func(_ writeClass, w *window) bool {
 		return w.inFlight+w.waiting == 0 && now.Sub(w.lastUsed) > idleAfter && w.breaker.expired(now)
 	})
 }
 
-func (l *limiter) windowOf(r route) *window {
+func (l *limiter) windowOf(r writeClass) *window {
 	now := time.Now()
 	l.tidy(now)
 	if l.windows[r] == nil {
@@ -181,36 +181,36 @@ func (l *limiter) update(change func()) {
 	})
 }
 
-// answer reports false if the turn must go on waiting, behind so many others of its route.
+// answer reports false if the turn must go on waiting, behind so many others of its class.
 func (l *limiter) answer(t *turn, ahead int) bool {
 	w := t.window
-	free := w.inFlight < w.limit && l.prompt < MaxConcurrency
-	if err := l.spare(t, free); err != nil {
+	free := w.inFlight < w.limit && l.fastInFlight < MaxConcurrency
+	if err := l.refuseIfDown(t, free); err != nil {
 		t.answer <- err
 		return true
 	}
 	switch {
 	case free:
 		w.inFlight++
-		l.prompt++
-		t.proven, t.prompt, t.began, t.timer = w.healthy, true, time.Now(), time.AfterFunc(slowAfter, t.becomeSlow)
+		l.fastInFlight++
+		t.followsSuccess, t.fast, t.began, t.timer = w.healthy, true, time.Now(), time.AfterFunc(slowAfter, t.becomeSlow)
 		t.answer <- nil
-	case w.slow && !t.patient && ahead >= maxSlowWaiters:
-		t.answer <- fault.New(fault.Deferred, "writes like this one are slow in namespace %s, so others go first", t.route.namespace)
+	case w.slow && !t.neverDefer && ahead >= maxSlowWaiters:
+		t.answer <- fault.New(fault.Deferred, "writes like this one are slow in namespace %s, so others go first", t.class.namespace)
 	default:
 		return false
 	}
 	return true
 }
 
-// spare returns the failure to report in place of sending the change, if its route is down.
-func (l *limiter) spare(t *turn, free bool) error {
+// refuseIfDown returns the failure to report in place of sending the change, if its class is down.
+func (l *limiter) refuseIfDown(t *turn, free bool) error {
 	now := time.Now()
 	b := &t.window.breaker
 	if !b.open(now) && !t.window.healthy {
-		b = &l.windowOf(t.route.everywhere()).breaker
+		b = &l.windowOf(t.class.everywhere()).breaker
 	}
-	// A probe that fails quickly is worth waiting for, since it may show that the route is back.
+	// A probe that fails quickly is worth waiting for, since it may show that the class is back.
 	if !b.open(now) || !free && !b.hangs() || b.mayProbe(now, free, l.random) {
 		return nil
 	}
@@ -219,9 +219,9 @@ func (l *limiter) spare(t *turn, free bool) error {
 
 func (t *turn) becomeSlow() {
 	t.limiter.update(func() {
-		if t.prompt {
-			t.prompt, t.window.slow = false, true
-			t.limiter.prompt--
+		if t.fast {
+			t.fast, t.window.slow = false, true
+			t.limiter.fastInFlight--
 		}
 	})
 }
@@ -232,9 +232,9 @@ func (t *turn) release(err error) {
 		failed, took := fault.Of(err), time.Since(t.began)
 		t.window.slow = took > slowAfter
 		t.window.adjust(fault.CauseOf(err))
-		// A namespace counts once against all namespaces, so that no tenant can close the route for the others.
+		// A namespace counts once against all namespaces, so that no tenant can close the class for the others.
 		if t.window.breaker.failures == 0 || !isOutage(failed) {
-			t.limiter.windowOf(t.route.everywhere()).breaker.record(failed, took, tripEverywhere)
+			t.limiter.windowOf(t.class.everywhere()).breaker.record(failed, took, tripEverywhere)
 		}
 		t.window.breaker.record(failed, took, tripInNamespace)
 	})
@@ -250,9 +250,9 @@ func (t *turn) cancel() {
 func (t *turn) end(learn func()) {
 	t.limiter.update(func() {
 		t.timer.Stop()
-		if t.prompt {
-			t.prompt = false
-			t.limiter.prompt--
+		if t.fast {
+			t.fast = false
+			t.limiter.fastInFlight--
 		}
 		t.window.inFlight--
 		t.window.lastUsed = time.Now()

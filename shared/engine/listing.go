@@ -77,7 +77,7 @@ func (s *sweep) sweepers(kind schema.GroupKind) (handlers []int) {
 func (s *sweep) listKind(ctx context.Context, kind schema.GroupKind, at state.Cursor) bool {
 	var (
 		batch     []*listedTask
-		seen      setsSeen
+		seen      seenSets
 		gathering = time.Now()
 	)
 	s.advance(at, nil)
@@ -158,7 +158,7 @@ func (s *sweep) nextPage(ctx context.Context, kind schema.GroupKind, at *state.C
 		case !cause.PushedBack() || attempt >= maxAttempts || !s.waitOut(ctx, fault.Of(err)):
 			return page, err
 		case s.served.Load() > served:
-			attempt = 0 // it only lost its turn to the sweep's tasks
+			attempt = 0 // tasks got through, so this failure does not count
 		}
 	}
 }
@@ -176,15 +176,15 @@ func (s *sweep) listFailed(kind schema.GroupKind, namespace string, err error) {
 	}
 }
 
-// setsSeen tells a set's first member from the rest. Listings are ordered by namespace, so it holds one at a time.
-type setsSeen struct {
+// seenSets tells a set's first member from the rest. Listings are ordered by namespace, so it holds one at a time.
+type seenSets struct {
 	namespace string
 	tasks     map[task]struct{}
 }
 
-func (s *setsSeen) first(t task) bool {
+func (s *seenSets) first(t task) bool {
 	if s.tasks == nil || s.namespace != t.subject.Namespace {
-		*s = setsSeen{namespace: t.subject.Namespace, tasks: map[task]struct{}{}}
+		*s = seenSets{namespace: t.subject.Namespace, tasks: map[task]struct{}{}}
 	}
 	_, seen := s.tasks[t]
 	s.tasks[t] = struct{}{}

@@ -151,6 +151,7 @@ func TestManyReadsBecomeOneListing(t *testing.T) {
 		}},
 		{name: "metadata", wantRequests: narrow + 1, read: jobMetadata(t.Context())},
 		{name: "unless listing is forbidden", refusal: fault.Forbidden, wantRequests: 100 + 1, read: jobMetadata(t.Context())},
+		{name: "or meets a server error", refusal: fault.ServerError, wantRequests: 100 + 1, read: jobMetadata(t.Context())},
 		{name: "but also if it hangs", refusal: fault.WebhookDown, wantRequests: narrow + 1, read: jobMetadata(t.Context())},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -164,7 +165,7 @@ func TestManyReadsBecomeOneListing(t *testing.T) {
 				err = tc.read(reader, i)
 			}
 
-			assert.Equal(t, tc.refusal.Transient(), err != nil)
+			assert.Equal(t, tc.refusal == fault.WebhookDown, err != nil)
 			assert.Len(t, cluster.Requests(), tc.wantRequests)
 		})
 	}

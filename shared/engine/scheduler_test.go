@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
 	"github.com/epilog-k8s/epilog/shared/engine"
@@ -75,6 +77,29 @@ func TestASweepGoesOnWhileSomeOfItIsServed(t *testing.T) {
 			})
 		})
 	}
+}
+
+// iterative sweeps Workloads, and builds each plan on the last.
+type iterative struct{ scripted }
+
+func (iterative) Describe() handler.Description {
+	return handler.Description{Name: "iterative", Sweeps: []schema.GroupKind{object.WorkloadKind}, Iterative: true, ExemptFrom: handler.Holds}
+}
+
+func TestAPreviewOfAnIterativeHandlerOutlastsThrottling(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster, throttled := fake.New(expired("w")), true
+		findings, _ := cluster.Sweep(t.Context(), false, iterative{func(context.Context, handler.Reader) (plan handler.Plan) {
+			if !throttled {
+				return deleting(cluster)
+			}
+			throttled = false
+			plan.Unread(fixture.Object(expired("w")), fault.New(fault.Throttled, "later"))
+			return plan
+		}})
+
+		assert.Equal(t, []string{"planned"}, outcomes(findings.All()))
+	})
 }
 
 func TestMidSweep(t *testing.T) {
