@@ -24,7 +24,9 @@ type recordUpdate struct {
 	clusterFailure *fault.Error
 	failed         map[types.UID]*fault.Error
 	mended         []types.UID
-	summary        state.Summary
+	// passedOn are the objects that triage has passed on, and that had been refused before.
+	passedOn []types.UID
+	summary  state.Summary
 	// partial says that a listing was skipped.
 	partial bool
 }
@@ -47,6 +49,16 @@ func (u *recordUpdate) note(finding handler.Finding) {
 		}
 	case finding.State == handler.Blocked || finding.Cause().Transient():
 		u.fail(key, finding.Fault)
+	}
+}
+
+// notePassedOn takes a change for stuck only if it has been refused before, since its handler is about to make it.
+func (u *recordUpdate) notePassedOn(planned handler.Finding) {
+	if _, hadFailed := u.before.Refused[planned.UID]; hadFailed {
+		u.note(planned)
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.passedOn = append(u.passedOn, planned.UID)
 	}
 }
 
@@ -92,6 +104,13 @@ func (u *recordUpdate) applyTo(r *state.Record, now time.Time) {
 	}
 	for _, key := range u.mended {
 		delete(r.Refused, key)
+	}
+	// This keeps forgetMended from ending a run of failures before the handler has tried again.
+	for _, key := range u.passedOn {
+		if b, refused := r.Refused[key]; refused && b.Until.Before(r.Sweep.Began) {
+			b.Until = r.Sweep.Began
+			r.Refused[key] = b
+		}
 	}
 	for key, failed := range u.failed {
 		r.Refuse(key, failed, now)

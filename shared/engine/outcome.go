@@ -21,7 +21,7 @@ type Outcome struct {
 	Failed bool
 	// Retry is a failure that may pass, if there was one: the one that asked for the longest wait.
 	Retry *fault.Error
-	// Reply is the event that carries an unfinished sweep on.
+	// Reply is the event that carries an unfinished sweep on, or that has the work that triage found.
 	Reply *event.Event
 	// Busy is set if another process has the sweep, to when its claim runs out unless it is renewed.
 	Busy time.Time
@@ -35,6 +35,9 @@ type Outcome struct {
 	// finished are the objects that the task has finished, as it left them.
 	finished    []object.Object
 	objectsRead int
+	// due are the tasks that triage passes on, and listedAll says that one took a listing that only a sweep makes.
+	due       []task
+	listedAll bool
 }
 
 func (o Outcome) interrupted() bool { return o.Retry != nil && o.Retry.Cause == fault.Interrupted }
@@ -102,6 +105,7 @@ func (o *Outcome) merge(other Outcome) {
 		o.fail(other.Err)
 	}
 	o.backOff(other.Retry)
+	o.due = append(o.due, other.due...)
 	for _, kind := range other.NotServed {
 		if !slices.Contains(o.NotServed, kind) {
 			o.NotServed = append(o.NotServed, kind)

@@ -33,7 +33,7 @@ const (
 )
 
 // ping does one request's part of a sweep for each handler that is free to, and replies if there is more to do.
-func (e *Engine) ping(ctx context.Context, ping *event.Event) Outcome {
+func (e *Engine) ping(ctx context.Context, ping *event.Event, handlers []int) Outcome {
 	if e.State == nil {
 		return e.sweepOnce(ctx, ping.ID(), e.page)
 	}
@@ -43,20 +43,18 @@ func (e *Engine) ping(ctx context.Context, ping *event.Event) Outcome {
 	// Handlers at the same cursor, as they nearly always are, share their listings.
 	var outcome Outcome
 	var unfinished []string
+	var handedOver []int
 	swept := false
-	for waiting := e.allHandlers(); len(waiting) > 0 && ctx.Err() == nil; {
+	for waiting := handlers; len(waiting) > 0 && ctx.Err() == nil; {
 		var c claim
 		c, waiting = e.claimSweeps(ctx, waiting, holder, ping, &outcome)
-		unfinished = append(unfinished, c.run(ctx, stopAt, &outcome)...)
+		more, others := c.run(ctx, stopAt, &outcome)
+		unfinished, handedOver = append(unfinished, more...), append(handedOver, others...)
 		swept = swept || len(c.updates) > 0
 	}
 
-	hop, _ := types.ToInteger(ping.Extensions()["hop"]) // a ping has none
-	if hop = max(hop, 0); len(unfinished) > 0 && hop < MaxHops && ctx.Err() == nil {
-		handlers := strings.Join(unfinished, ",")
-		outcome.Reply = new(event.New(event.ContinueType, "epilog.dev/"+handlers, e.Now()))
-		outcome.Reply.SetExtension("handler", handlers)
-		outcome.Reply.SetExtension("hop", strconv.Itoa(int(hop)+1))
+	if reply := e.replyTo(ping, unfinished, e.workFor(outcome.due, handedOver)); reply != nil && ctx.Err() == nil {
+		outcome.Reply = reply
 		outcome.Retry = nil // what failed is behind the sweep's cursor
 	}
 	// Objects that back off alone are no reason for the sender to have everything listed again.
@@ -64,6 +62,25 @@ func (e *Engine) ping(ctx context.Context, ping *event.Event) Outcome {
 		outcome.SweepAgainIn, outcome.Retry = max(outcome.Retry.RetryAfter, time.Second), nil
 	}
 	return outcome
+}
+
+// replyTo returns the event that carries the sweep on and has triage's work, or nil.
+func (e *Engine) replyTo(ping *event.Event, unfinished []string, work []event.HandlerWork) (reply *event.Event) {
+	hop, _ := types.ToInteger(ping.Extensions()["hop"]) // a ping has none
+	if hop = max(hop, 0); hop >= MaxHops {
+		unfinished = nil
+	}
+	if e.Triage {
+		reply = event.Work{Handlers: work, Unfinished: unfinished}.Event(e.Now())
+	} else if len(unfinished) > 0 {
+		handlers := strings.Join(unfinished, ",")
+		reply = new(event.New(event.ContinueType, "epilog.dev/"+handlers, e.Now()))
+		reply.SetExtension("handler", handlers)
+	}
+	if reply != nil {
+		reply.SetExtension("hop", strconv.Itoa(int(hop)+1))
+	}
+	return reply
 }
 
 // MidSweep reports whether a ping would carry on an earlier sweep, and so pass over what lies before its cursor.
@@ -130,10 +147,10 @@ func eventKeyOf(ping *event.Event) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(ping.Source()+" "+ping.ID())))
 }
 
-// run sweeps until stopAt, stores what came of it, and returns the handlers that can go on at once.
-func (c claim) run(ctx context.Context, stopAt time.Time, outcome *Outcome) (unfinished []string) {
+// run sweeps until stopAt and stores what came of it. It returns the handlers that can go on at once, here or in their own processes.
+func (c claim) run(ctx context.Context, stopAt time.Time, outcome *Outcome) (unfinished []string, handedOver []int) {
 	if len(c.updates) == 0 {
-		return nil
+		return nil, nil
 	}
 	s := c.newSweep(c.eventID, c.updates, c.from, stopAt)
 	finished := func() bool {
@@ -144,7 +161,13 @@ func (c claim) run(ctx context.Context, stopAt time.Time, outcome *Outcome) (unf
 
 	for _, i := range slices.Sorted(maps.Keys(c.updates)) {
 		name, update, now := c.descriptions[i].Name, c.updates[i], c.Now()
-		update.succeeded = update.succeeded || finished && update.clusterFailure == nil
+		if s.handedOver.Has(i) {
+			c.handOver(ctx, name)
+			handedOver = append(handedOver, i)
+			continue
+		}
+		outcome.due = append(outcome.due, s.passedOn[i]...)
+		update.succeeded = update.succeeded || finished && update.clusterFailure == nil && s.passedOn[i] == nil
 		record := c.State.Update(ctx, name, func(r *state.Record) {
 			update.applyTo(r, now)
 			if r.Sweep.Holder == c.holder {
@@ -157,7 +180,16 @@ func (c claim) run(ctx context.Context, stopAt time.Time, outcome *Outcome) (unf
 			unfinished = append(unfinished, name)
 		}
 	}
-	return unfinished
+	return unfinished, handedOver
+}
+
+// handOver leaves the sweep unfinished where this request took it up, for the handler's own process to carry on.
+func (c claim) handOver(ctx context.Context, name string) {
+	c.State.Update(ctx, name, func(r *state.Record) {
+		if r.Sweep.Holder == c.holder {
+			releaseClaim(r, &recordUpdate{}, c.from, false, c.Now())
+		}
+	})
 }
 
 func releaseClaim(r *state.Record, update *recordUpdate, cursor state.Cursor, finished bool, now time.Time) {
@@ -198,6 +230,9 @@ func (c claim) renew(ctx context.Context, s *sweep) (stop func()) {
 // renewOnce halts the sweep if another process has taken it over.
 func (c claim) renewOnce(ctx context.Context, s *sweep) {
 	cursor := s.cursor()
+	if c.passesOn() {
+		cursor = c.from // what triage has found is lost unless it lives to reply
+	}
 	for i := range c.updates {
 		record := c.State.Update(ctx, c.descriptions[i].Name, func(r *state.Record) {
 			if r.Sweep.Holder == c.holder {

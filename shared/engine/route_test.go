@@ -7,39 +7,44 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/epilog-k8s/epilog/shared/engine"
+	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/object"
 	"github.com/epilog-k8s/epilog/test/fake"
 	"github.com/epilog-k8s/epilog/test/fixture"
 )
 
-func TestTheEventAboutAnOwnPatchCostsNoRead(t *testing.T) {
+func TestTheEventAboutThePatchBeforeADeleteCostsNoRead(t *testing.T) {
+	marked := func() *fixture.WorkloadBuilder { return expired("w").Annotate(handler.CollectingKey, "true") }
 	for _, tc := range []struct {
 		name     string
-		refused  bool
-		next     []fixture.Builder
-		wantRead []bool
+		event    *event.Event
+		wantRead bool
 	}{
-		{name: "the patch comes back, and then something like it", next: []fixture.Builder{expired("w").Released(), expired("w").Released()}, wantRead: []bool{false, true}},
-		{name: "the first event is delivered again", next: []fixture.Builder{expired("w")}, wantRead: []bool{true}},
-		{name: "the name is reused", next: []fixture.Builder{expired("w").WithUID("new").Released()}, wantRead: []bool{true}},
-		{name: "the patch was refused, so this one is someone else's", refused: true, next: []fixture.Builder{expired("w").Released()}, wantRead: []bool{true}},
+		{"that event", resourceEvent(handler.Updated, marked().Released()), false},
+		{"someone else has removed the finalizer", resourceEvent(handler.Updated, expired("w").Released()), true},
+		{"a finalizer was added since", resourceEvent(handler.Updated, marked()), true},
+		{"the object is restored from a backup", resourceEvent(handler.Added, marked().Released()), true},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			cluster := fake.New(expired("w"))
-			if tc.refused {
-				cluster.Before = fake.Refuse(fake.Patch, "Workload", fault.Denied)
-			}
+			cluster := fake.New()
 			config, _ := cluster.Config(true, handlers()...)
-			e := engine.New(config)
-			require.Equal(t, tc.refused, e.Sweep(t.Context()).Failed)
 
-			for i, b := range tc.next {
-				before := len(cluster.Requests())
-				_, err := e.Handle(t.Context(), resourceEvent(handler.Updated, b))
-				require.NoError(t, err)
-				assert.Equal(t, tc.wantRead[i], len(cluster.Requests()) > before)
-			}
+			_, err := engine.New(config).Handle(t.Context(), tc.event)
+
+			require.NoError(t, err)
+			assert.Equal(t, tc.wantRead, len(cluster.Requests()) > 0)
 		})
 	}
+}
+
+func TestASweepFinishesWhatARefusedDeleteLeftMarked(t *testing.T) {
+	cluster := fake.New(expired("w"))
+	cluster.Before = fake.Refuse(fake.Delete, "Workload", fault.Denied)
+	cluster.Sweep(t.Context(), true, handlers()...)
+	require.Contains(t, cluster.All(object.WorkloadKind)[0].Header().Annotations, handler.CollectingKey)
+
+	cluster.Before = nil
+	assert.Equal(t, []string{"delete w: RetentionExpired"}, cluster.Settle(t, handlers()...))
 }

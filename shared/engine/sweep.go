@@ -49,6 +49,9 @@ type sweep struct {
 	// passedOver says that the time ran out before the tasks that yielded were done.
 	passedOver bool
 	outcome    Outcome
+	// In triage, passedOn has each handler's tasks for the reply, and handedOver the handlers that must sweep for themselves.
+	passedOn   map[int][]task
+	handedOver sets.Set[int]
 }
 
 // listedTask is a task of a sweep, and the cursor just before the object that called for it.
@@ -81,7 +84,7 @@ func (e *Engine) sweepOnce(ctx context.Context, eventID string, list func(contex
 func (e *Engine) newSweep(eventID string, updates map[int]*recordUpdate, from state.Cursor, stopAt time.Time) *sweep {
 	s := &sweep{
 		session: e.newSession(eventID, updates), list: e.page, stopAt: stopAt, listed: from,
-		later: map[step][]*listedTask{}, revisiting: sets.New[task](),
+		later: map[step][]*listedTask{}, revisiting: sets.New[task](), passedOn: map[int][]task{}, handedOver: sets.New[int](),
 	}
 	s.patientUntil = stopAt
 	s.workers.SetLimit(sweepWorkers)
@@ -157,7 +160,11 @@ func (s *sweep) start(ctx context.Context, t *listedTask, shared *readCache) {
 	a.batch, a.inSweep = shared, true
 	s.locked(func() { a.mayPostpone = !t.final && s.hasRoomToPostpone() })
 	work := func() error {
-		s.settle(t, s.deciding.alone(a.task, func() Outcome { return s.run(ctx, a) }))
+		var outcome Outcome
+		if s.sweepsFor(a.handler) {
+			outcome = s.deciding.alone(a.task, func() Outcome { return s.run(ctx, a) })
+		}
+		s.settle(t, outcome)
 		return nil
 	}
 	if s.Serial {
@@ -230,7 +237,7 @@ func (s *sweep) due(obj object.Object) []task {
 	var tasks []task
 	for _, t := range s.filter(handler.Listed, obj) {
 		switch {
-		case s.updates[t.handler] == nil: // another request sweeps for that handler
+		case !s.sweepsFor(t.handler): // another request sweeps for that handler
 		case !t.notBefore.After(s.Now()):
 			tasks = append(tasks, t.task)
 		case s.hasRoomForTimers():
@@ -243,6 +250,8 @@ func (s *sweep) due(obj object.Object) []task {
 func (s *sweep) record(outcome Outcome) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.collectDue(outcome)
+	outcome.due = nil
 	s.outcome.merge(outcome)
 	// Push-back that outlasted every attempt would meet the remaining objects too.
 	if outcome.Retry != nil && outcome.Retry.Cause.PushedBack() {

@@ -24,6 +24,8 @@ const PingType = "dev.knative.sources.ping"
 const (
 	// ContinueType asks for an unfinished sweep to go on. It never starts one.
 	ContinueType = "dev.epilog.sweep.continue"
+	// WorkType is what triage sends to the handlers that have something to change.
+	WorkType = "dev.epilog.work"
 	// ChangePrefix and a finding's state are the type of an event about a change. No handler acts on those.
 	ChangePrefix = "dev.epilog.change."
 )
@@ -49,7 +51,7 @@ func Sweeps(eventType string) bool { return eventType == PingType || eventType =
 // Known reports whether a handler can act on events of that type.
 func Known(eventType string) bool {
 	_, _, aboutObject := parseType(eventType)
-	return aboutObject || Sweeps(eventType)
+	return aboutObject || Sweeps(eventType) || eventType == WorkType
 }
 
 // ForObject returns the event that ApiServerSource sends in Resource mode.

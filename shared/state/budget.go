@@ -30,6 +30,8 @@ type Budget struct {
 	Now        func() time.Time
 	// Shared says that several namespaces draw on the budget, so that a reserve is kept.
 	Shared bool
+	// ReadOnly counts nothing, and so only tells whether the budget is spent.
+	ReadOnly bool
 
 	mu sync.Mutex
 	// last is the ledger as it was when a change was refused, at refusedAt. For a moment that spares asking again.
@@ -125,7 +127,7 @@ func (b *Budget) Admit(ctx context.Context, from handler.Description, change han
 	}
 	var refused *handler.Finding
 	err := b.update(ctx, func(l *ledger) bool {
-		if refused = b.refusal(*l, change); refused != nil {
+		if refused = b.refusal(*l, change); refused != nil || b.ReadOnly {
 			b.last, b.refusedAt = *l, time.Now()
 			return false
 		}
@@ -151,7 +153,7 @@ func (b *Budget) Admit(ctx context.Context, from handler.Description, change han
 
 // Refund implements engine.Brake. If it fails, the budget is merely smaller for an hour.
 func (b *Budget) Refund(ctx context.Context, from handler.Description, change handler.Change) {
-	if !from.Obeys(handler.HourlyBudget) {
+	if !from.Obeys(handler.HourlyBudget) || b.ReadOnly {
 		return
 	}
 	b.mu.Lock()

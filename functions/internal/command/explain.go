@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/epilog-k8s/epilog/functions/internal/catalog"
 	"github.com/epilog-k8s/epilog/functions/internal/explain"
 	"github.com/epilog-k8s/epilog/functions/internal/report"
 	"github.com/epilog-k8s/epilog/shared/engine"
@@ -62,7 +63,7 @@ find what would refuse them. Nothing is written.`,
 	command.Flags().StringArrayVarP(&e.files, "filename", "f", nil, "Read this `file` of saved JSON or YAML in place of a cluster; - is stdin; can be repeated")
 	o.attach(command, func() error {
 		if o.handlerNames == nil {
-			o.handlers = allHandlers(o.Policy) // asking jobrunner does not run it
+			o.handlers = catalog.All(o.Policy) // asking jobrunner does not run it
 		}
 		o.Apply = false // a shell that has EPILOG_APPLY set must still be able to ask
 		return nil

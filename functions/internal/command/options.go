@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/epilog-k8s/epilog/functions/internal/catalog"
 	"github.com/epilog-k8s/epilog/functions/internal/report"
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
 	"github.com/epilog-k8s/epilog/functions/internal/storage"
@@ -42,12 +43,12 @@ type options struct {
 // attach gives a command the shared flags, and checks them and its own before it runs.
 func (o *options) attach(command *cobra.Command, check func() error) {
 	flags := command.Flags()
-	flags.StringSliceVar(&o.handlerNames, "handlers", nil, "The `handlers` to run (default: "+strings.Join(handler.Names(defaultHandlers(o.Policy)), ",")+")")
+	flags.StringSliceVar(&o.handlerNames, "handlers", nil, "The `handlers` to run (default: "+strings.Join(handler.Names(catalog.Default(o.Policy)), ",")+")")
 	flags.StringVarP(&o.output, "output", "o", string(report.Table), "The `format` of findings: table, or json for one object a line")
 	o.AddFlags(flags)
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	complete(command, "output", string(report.Table), string(report.JSON))
-	complete(command, "handlers", handler.Names(allHandlers(o.Policy))...)
+	complete(command, "handlers", handler.Names(catalog.All(o.Policy))...)
 
 	command.PreRunE = func(command *cobra.Command, _ []string) (err error) {
 		if err := settings.FromEnvironment(command.Flags()); err != nil {
@@ -66,7 +67,7 @@ func (o *options) attach(command *cobra.Command, check func() error) {
 			o.understood = true // the file is at fault, not the command line
 			return err
 		}
-		if o.handlers, err = chooseHandlers(o.handlerNames, o.Policy); err != nil {
+		if o.handlers, err = catalog.Choose(o.handlerNames, o.Policy); err != nil {
 			return err
 		}
 		if check != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/epilog-k8s/epilog/functions/internal/catalog"
 	"github.com/epilog-k8s/epilog/functions/internal/installation"
 	"github.com/epilog-k8s/epilog/functions/internal/report"
 	"github.com/epilog-k8s/epilog/functions/internal/settings"
@@ -59,7 +60,7 @@ func (p *pauseCommand) define(command *cobra.Command) *cobra.Command {
 	flags.StringVarP(&p.namespace, "state-namespace", "n", "", "The `namespace` that the installation keeps its state in (default: that of the only one running)")
 	flags.StringSliceVar(&p.only, "handlers", nil, "Only these `handlers` (default: all). This flag has no variable")
 	flags.BoolVar(&p.force, "force", false, "Act on --state-namespace even if nothing is seen to run there. This flag has no variable")
-	complete(command, "handlers", handler.Names(allHandlers(p.Policy))...)
+	complete(command, "handlers", handler.Names(catalog.All(p.Policy))...)
 	command.Args = cobra.NoArgs
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if err := p.check(command); err != nil {
@@ -79,7 +80,7 @@ func (p *pauseCommand) check(command *cobra.Command) error {
 	}
 	p.only, p.force = nil, force
 	if command.Flags().Changed("handlers") {
-		chosen, err := chooseHandlers(only, p.Policy)
+		chosen, err := catalog.Choose(only, p.Policy)
 		if err != nil {
 			return err
 		}
@@ -104,7 +105,7 @@ func (p *pauseCommand) run(ctx context.Context) error {
 	}
 	target := installation.Installation{Namespace: p.namespace}
 	if !p.force {
-		finder := installation.Finder{Cluster: client, Handlers: handler.Names(allHandlers(p.Policy))}
+		finder := installation.Finder{Cluster: client, Handlers: handler.Names(catalog.All(p.Policy))}
 		target, err = p.findInstallation(ctx, finder, home)
 		if err != nil {
 			return err

@@ -80,6 +80,9 @@ func (s *Service) Serve(ctx context.Context, h HTTP) error {
 	defer stopTimers()
 
 	var sink receiver.Sink = e
+	if e.Triage {
+		sink = replyLog{sink, s.Log}
+	}
 	if s.telemetry.Tracing {
 		sink = s.telemetry.Traced(sink)
 	}
@@ -88,6 +91,12 @@ func (s *Service) Serve(ctx context.Context, h HTTP) error {
 		events.Senders = h.Senders(s.Client)
 	}
 	var front http.Handler = events
+	if e.Triage {
+		var err error
+		if front, err = s.withDeadLetters(events); err != nil {
+			return err
+		}
+	}
 	if s.telemetry.Tracing {
 		front = telemetry.ContinueTraces(front)
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/time/rate"
 
 	"github.com/epilog-k8s/epilog/functions/internal/announce"
 	"github.com/epilog-k8s/epilog/functions/internal/installation"
@@ -25,8 +25,8 @@ import (
 
 // Options are the settings of a process that keeps running.
 type Options struct {
-	// OnDemand is set where the platform starts a process for each event, so that its end says nothing about the installation.
-	OnDemand bool
+	// onDemand is set where the platform starts a process for each event, so that its end says nothing about the installation.
+	onDemand bool
 
 	sweepDeadline  time.Duration
 	metricsAddress string
@@ -75,7 +75,7 @@ type listener interface {
 
 // Start wires a service up. It makes no request, so a function is ready at once.
 func (o *Options) Start(ctx context.Context, live settings.Live, report func(handler.Finding), log *slog.Logger) (_ *Service, err error) {
-	s := &Service{Live: live, Log: log, onDemand: o.OnDemand || os.Getenv("K_SERVICE") != ""}
+	s := &Service{Live: live, Log: log, onDemand: o.onDemand || os.Getenv("K_SERVICE") != ""}
 	names := handler.Names(live.Config.Handlers)
 	s.Config.SweepDeadline = o.sweepDeadline
 	s.Config.State = &state.Store{ConfigMaps: live.ConfigMaps, Scope: live.Config.Scope, Apply: live.Applies(), Now: live.Config.Now, Log: log}
@@ -87,12 +87,17 @@ func (o *Options) Start(ctx context.Context, live settings.Live, report func(han
 		pause = &state.Pause{ConfigMaps: live.ConfigMaps}
 		s.Config.Brakes = append(s.Config.Brakes, &StateNamespace{Live: live}, pause)
 		if o.budget > 0 {
-			budget = &state.Budget{ConfigMaps: live.ConfigMaps, PerHour: o.budget, Now: live.Config.Now, Shared: len(live.Config.Scope.Namespaces) != 1}
+			budget = &state.Budget{ConfigMaps: live.ConfigMaps, PerHour: o.budget, ReadOnly: live.Config.Triage, Now: live.Config.Now, Shared: len(live.Config.Scope.Namespaces) != 1}
 			s.Config.Brakes = append(s.Config.Brakes, budget)
 		}
 	}
+	braked := rate.Sometimes{Interval: time.Minute}
 	s.Config.Report = func(finding handler.Finding) {
 		report(finding)
+		// Such findings are logged only for debugging, so without this a stopped installation would look idle.
+		if finding.Reason == "Paused" || finding.Reason == "BudgetSpent" {
+			braked.Do(func() { log.Warn("a change is not made: "+finding.Message, "handler", finding.Handler) })
+		}
 		for _, l := range s.listeners {
 			l.Report(finding)
 		}
@@ -162,13 +167,5 @@ func (s *Service) Close() {
 	}
 	if err := s.telemetry.Close(); err != nil {
 		s.Log.Warn("cannot flush telemetry", "error", err.Error())
-	}
-}
-
-// Exit ends the process if a function has failed.
-func Exit(name string, err error) {
-	if err != nil && !errors.Is(err, pflag.ErrHelp) {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
-		os.Exit(1)
 	}
 }

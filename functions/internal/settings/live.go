@@ -18,10 +18,12 @@ type Live struct {
 	ConfigMaps state.ConfigMaps
 	// Config lacks only where findings go.
 	Config engine.Config
+
+	apply bool
 }
 
-// Applies reports whether changes are made.
-func (l Live) Applies() bool { return l.Config.Applier != nil }
+// Applies reports whether changes are made, by this process or by those that it is the triage for.
+func (l Live) Applies() bool { return l.apply }
 
 // Live connects the handlers to the cluster. It makes no request.
 func (s *Settings) Live(ctx context.Context, handlers ...handler.Handler) (Live, error) {
@@ -32,6 +34,7 @@ func (s *Settings) Live(ctx context.Context, handlers ...handler.Handler) (Live,
 	scope, err := s.Scope(object.Scope{Namespaces: []string{home}})
 	live := Live{
 		Client:     client,
+		apply:      s.Apply,
 		ConfigMaps: state.ConfigMaps{Client: client, Namespace: cmp.Or(s.stateNamespace, home)},
 		Config:     engine.Config{Handlers: handlers, Source: client, Scope: scope, Now: client.Now},
 	}

@@ -79,6 +79,16 @@ func (t *Telemetry) Measure(store *state.Store, handlers []string) (*Metrics, er
 	return &Metrics{totals: startTotals(store), events: events}, errors.Join(errs...)
 }
 
+// CountDeadLetters returns the function that counts one. The series starts at 0, so that an alert sees the first.
+func (t *Telemetry) CountDeadLetters() (func(), error) {
+	if !t.Measuring {
+		return func() {}, nil
+	}
+	letters, err := t.meters.Meter("epilog").Int64Counter("epilog.dead_letters", metric.WithDescription("Undeliverable events that this process has been told of"))
+	letters.Add(context.Background(), 0)
+	return func() { letters.Add(context.Background(), 1) }, err
+}
+
 // Seen counts an event.
 func (m *Metrics) Seen(e *event.Event, relevant bool) {
 	m.events.Add(context.Background(), 1, metric.WithAttributes(

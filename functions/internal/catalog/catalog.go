@@ -1,4 +1,5 @@
-package command
+// Package catalog lists the handlers that epilog ships.
+package catalog
 
 import (
 	"fmt"
@@ -15,19 +16,22 @@ import (
 	"github.com/epilog-k8s/epilog/shared/policy"
 )
 
-func defaultHandlers(p policy.Policy) []handler.Handler {
+// Default returns those that run unless others are chosen.
+func Default(p policy.Policy) []handler.Handler {
 	return []handler.Handler{podfinalizer.New(p), slicereplacer.New(p), workloadgc.New(p), orphanworkload.New(p), orphanpod.New(p)}
 }
 
-func allHandlers(p policy.Policy) []handler.Handler {
-	return append(defaultHandlers(p), jobrunner.New(p))
+// All returns the optional ones too.
+func All(p policy.Policy) []handler.Handler {
+	return append(Default(p), jobrunner.New(p))
 }
 
-func chooseHandlers(chosen []string, p policy.Policy) ([]handler.Handler, error) {
+// Choose returns those that --handlers names.
+func Choose(chosen []string, p policy.Policy) ([]handler.Handler, error) {
 	if chosen == nil {
-		return defaultHandlers(p), nil
+		return Default(p), nil
 	}
-	all := allHandlers(p)
+	all := All(p)
 	wanted := make([]string, len(chosen))
 	for i, name := range chosen {
 		if wanted[i] = strings.ToLower(strings.TrimSpace(name)); !slices.Contains(handler.Names(all), wanted[i]) {
