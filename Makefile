@@ -7,7 +7,7 @@ TOOLS := .tools/bin
 UNIT := ./examples/... ./functions/... ./handlers/... ./shared/... ./sources/...
 TAGS := grpcnotrace
 
-.PHONY: help build dist manifests demo test test-unit bench fuzz lint
+.PHONY: help build dist images manifests demo test test-unit bench fuzz lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -20,6 +20,10 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 dist: ## Build release archives and their checksums in dist/ (VERSION=v1.2.3, PLATFORMS=linux/amd64)
 	functions/epilog/dist.sh '$(DIST)' '$(VERSION)' $(TAGS) $(PLATFORMS)
+
+images: ## Push every image to KO_DOCKER_REPO, and write dist/images.yaml for Helm (KO_DEFAULTPLATFORMS=linux/amd64, KO_DEFAULTBASEIMAGE, KOFLAGS)
+	$(INSTALL) ko
+	config/images.sh $(TOOLS)/ko '$(DIST)/images.yaml' '$(VERSION)' $(KOFLAGS)
 
 manifests: ## Render config/knative.yaml and config/standalone.yaml from the chart
 	$(INSTALL) helm

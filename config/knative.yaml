@@ -74,6 +74,14 @@ metadata:
     app.kubernetes.io/name: epilog
 ---
 apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: triage
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+---
+apiVersion: v1
 kind: ConfigMap
 metadata:
   name: epilog-orphanpod
@@ -260,6 +268,30 @@ rules:
   - {"apiGroups":["kueue.x-k8s.io"],"resources":["workloads"],"verbs":["get","list","watch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
+  name: epilog:triage
+rules:
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list"]}
+  - {"apiGroups":["batch"],"resources":["jobs"],"verbs":["get","list"]}
+  - {"apiGroups":["kueue.x-k8s.io"],"resources":["workloads"],"verbs":["get","list"]}
+  - {"apiGroups":["apps"],"resources":["deployments","replicasets","statefulsets"],"verbs":["get","list"]}
+  - {"apiGroups":["batch"],"resources":["cronjobs","jobs"],"verbs":["get","list"]}
+  - {"apiGroups":["jobset.x-k8s.io"],"resources":["jobsets"],"verbs":["get","list"]}
+  - {"apiGroups":["kubeflow.org"],"resources":["jaxjobs","mpijobs","mxjobs","paddlejobs","pytorchjobs","tfjobs","xgboostjobs"],"verbs":["get","list"]}
+  - {"apiGroups":["leaderworkerset.x-k8s.io"],"resources":["leaderworkersets"],"verbs":["get","list"]}
+  - {"apiGroups":["ray.io"],"resources":["rayclusters","raycronjobs","rayjobs","rayservices"],"verbs":["get","list"]}
+  - {"apiGroups":["sparkoperator.k8s.io"],"resources":["scheduledsparkapplications","sparkapplications"],"verbs":["get","list"]}
+  - {"apiGroups":["trainer.kubeflow.org"],"resources":["trainjobs"],"verbs":["get","list"]}
+  - {"apiGroups":["workload.codeflare.dev"],"resources":["appwrappers"],"verbs":["get","list"]}
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["get"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
+  - {"apiGroups":["kueue.x-k8s.io"],"resources":["admissionchecks"],"verbs":["get"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list"]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   labels:
@@ -340,6 +372,16 @@ subjects:
   - {kind: ServiceAccount, name: source-workloads, namespace: "epilog"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
+  name: epilog:triage
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "epilog:triage"}
+subjects:
+  - {kind: ServiceAccount, name: triage, namespace: "epilog"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   labels:
@@ -388,6 +430,16 @@ metadata:
   namespace: epilog
 rules:
   - {"apiGroups":[""],"resourceNames":["epilog-workloadgc"],"resources":["configmaps"],"verbs":["get","update"]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
+  name: epilog:triage:state
+  namespace: epilog
+rules:
+  - {"apiGroups":[""],"resourceNames":["epilog-orphanpod","epilog-orphanworkload","epilog-podfinalizer","epilog-slicereplacer","epilog-workloadgc"],"resources":["configmaps"],"verbs":["get","update"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -444,6 +496,17 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "epilog:workloa
 subjects:
   - {kind: ServiceAccount, name: workloadgc, namespace: "epilog"}
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: epilog
+  name: epilog:triage:state
+  namespace: epilog
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "epilog:triage:state"}
+subjects:
+  - {kind: ServiceAccount, name: triage, namespace: "epilog"}
+---
 apiVersion: serving.knative.dev/v1
 kind: Service
 metadata:
@@ -456,11 +519,11 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: epilog
         app.kubernetes.io/component: orphanpod
+        app.kubernetes.io/name: epilog
       annotations:
-        autoscaling.knative.dev/min-scale: "0"
         autoscaling.knative.dev/max-scale: "3"
+        autoscaling.knative.dev/min-scale: "0"
     spec:
       timeoutSeconds: 90
       serviceAccountName: orphanpod
@@ -499,11 +562,11 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: epilog
         app.kubernetes.io/component: orphanworkload
+        app.kubernetes.io/name: epilog
       annotations:
-        autoscaling.knative.dev/min-scale: "0"
         autoscaling.knative.dev/max-scale: "3"
+        autoscaling.knative.dev/min-scale: "0"
     spec:
       timeoutSeconds: 90
       serviceAccountName: orphanworkload
@@ -542,11 +605,11 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: epilog
         app.kubernetes.io/component: podfinalizer
+        app.kubernetes.io/name: epilog
       annotations:
-        autoscaling.knative.dev/min-scale: "0"
         autoscaling.knative.dev/max-scale: "3"
+        autoscaling.knative.dev/min-scale: "0"
     spec:
       timeoutSeconds: 90
       serviceAccountName: podfinalizer
@@ -585,11 +648,11 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: epilog
         app.kubernetes.io/component: slicereplacer
+        app.kubernetes.io/name: epilog
       annotations:
-        autoscaling.knative.dev/min-scale: "0"
         autoscaling.knative.dev/max-scale: "3"
+        autoscaling.knative.dev/min-scale: "0"
     spec:
       timeoutSeconds: 90
       serviceAccountName: slicereplacer
@@ -628,11 +691,11 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: epilog
         app.kubernetes.io/component: workloadgc
+        app.kubernetes.io/name: epilog
       annotations:
-        autoscaling.knative.dev/min-scale: "0"
         autoscaling.knative.dev/max-scale: "3"
+        autoscaling.knative.dev/min-scale: "0"
     spec:
       timeoutSeconds: 90
       serviceAccountName: workloadgc
@@ -659,6 +722,50 @@ spec:
             runAsNonRoot: true
             seccompProfile: {type: RuntimeDefault}
 ---
+apiVersion: serving.knative.dev/v1
+kind: Service
+metadata:
+  name: triage
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+    networking.knative.dev/visibility: cluster-local
+spec:
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: triage
+        app.kubernetes.io/name: epilog
+      annotations:
+        autoscaling.knative.dev/max-scale: "3"
+        autoscaling.knative.dev/min-scale: "1"
+    spec:
+      timeoutSeconds: 90
+      serviceAccountName: triage
+      enableServiceLinks: false
+      containers:
+        - name: triage
+          image: ko://github.com/epilog-k8s/epilog/functions/triage
+          env:
+            - {name: EPILOG_ALL_NAMESPACES, value: "true"}
+            - {name: EPILOG_HANDLERS, value: "orphanpod,orphanworkload,podfinalizer,slicereplacer,workloadgc"}
+            - {name: EPILOG_METRICS_LISTEN, value: ":9464"}
+            - {name: EPILOG_MIN_AGE, value: "2m"}
+            - {name: EPILOG_STATE_NAMESPACE, value: "epilog"}
+            - {name: EPILOG_SWEEP_DEADLINE, value: "60s"}
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+            runAsNonRoot: true
+            seccompProfile: {type: RuntimeDefault}
+---
 apiVersion: sources.knative.dev/v1
 kind: ApiServerSource
 metadata:
@@ -666,6 +773,8 @@ metadata:
   namespace: "epilog"
   labels:
     app.kubernetes.io/name: epilog
+  annotations:
+    features.knative.dev/apiserversource-skip-permissions-check: "true"
 spec:
   serviceAccountName: source-job-pods
   mode: Resource
@@ -689,6 +798,8 @@ metadata:
   namespace: "epilog"
   labels:
     app.kubernetes.io/name: epilog
+  annotations:
+    features.knative.dev/apiserversource-skip-permissions-check: "true"
 spec:
   serviceAccountName: source-kueue-pods
   mode: Resource
@@ -711,6 +822,8 @@ metadata:
   namespace: "epilog"
   labels:
     app.kubernetes.io/name: epilog
+  annotations:
+    features.knative.dev/apiserversource-skip-permissions-check: "true"
 spec:
   serviceAccountName: source-workloads
   mode: Resource
@@ -726,11 +839,26 @@ spec:
 apiVersion: eventing.knative.dev/v1
 kind: Broker
 metadata:
+  name: epilog-dead-letters
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+  annotations:
+    epilog.dev/checksum: "a292e5"
+    eventing.knative.dev/broker.class: "MTChannelBasedBroker"
+    messaging.knative.dev/async-handler: "true"
+spec:
+  {}
+---
+apiVersion: eventing.knative.dev/v1
+kind: Broker
+metadata:
   name: epilog
   namespace: "epilog"
   labels:
     app.kubernetes.io/name: epilog
   annotations:
+    epilog.dev/checksum: "2e7c74"
     eventing.knative.dev/broker.class: "MTChannelBasedBroker"
     messaging.knative.dev/async-handler: "true"
 spec:
@@ -744,19 +872,6 @@ spec:
         name: epilog-dead-letters
     retry: 6
     timeout: PT120S
----
-apiVersion: eventing.knative.dev/v1
-kind: Broker
-metadata:
-  name: epilog-dead-letters
-  namespace: "epilog"
-  labels:
-    app.kubernetes.io/name: epilog
-  annotations:
-    eventing.knative.dev/broker.class: "MTChannelBasedBroker"
-    messaging.knative.dev/async-handler: "true"
-spec:
-  {}
 ---
 apiVersion: sources.knative.dev/v1
 kind: PingSource
@@ -781,14 +896,8 @@ spec:
   broker: epilog
   filters:
     - any:
-        - exact: {type: dev.knative.sources.ping}
-        - all:
-            - exact: {type: dev.epilog.sweep.continue}
-            - exact: {handler: orphanpod}
-        - all:
-            - exact: {epilogfeed: job-pods}
-            - any:
-                - exact: {type: dev.knative.apiserver.resource.update}
+        - {"all":[{"exact":{"type":"dev.epilog.work"}},{"exact":{"fororphanpod":"true"}}]}
+        - {"all":[{"exact":{"type":"dev.epilog.sweep.continue"}},{"exact":{"handler":"orphanpod"}}]}
   subscriber:
     ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: orphanpod}
 ---
@@ -803,15 +912,8 @@ spec:
   broker: epilog
   filters:
     - any:
-        - exact: {type: dev.knative.sources.ping}
-        - all:
-            - exact: {type: dev.epilog.sweep.continue}
-            - exact: {handler: orphanworkload}
-        - all:
-            - exact: {epilogfeed: workloads}
-            - any:
-                - exact: {type: dev.knative.apiserver.resource.add}
-                - exact: {type: dev.knative.apiserver.resource.update}
+        - {"all":[{"exact":{"type":"dev.epilog.work"}},{"exact":{"fororphanworkload":"true"}}]}
+        - {"all":[{"exact":{"type":"dev.epilog.sweep.continue"}},{"exact":{"handler":"orphanworkload"}}]}
   subscriber:
     ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: orphanworkload}
 ---
@@ -826,22 +928,8 @@ spec:
   broker: epilog
   filters:
     - any:
-        - exact: {type: dev.knative.sources.ping}
-        - all:
-            - exact: {type: dev.epilog.sweep.continue}
-            - exact: {handler: podfinalizer}
-        - all:
-            - exact: {epilogfeed: kueue-pods}
-            - any:
-                - exact: {type: dev.knative.apiserver.resource.add}
-                - exact: {type: dev.knative.apiserver.resource.update}
-                - exact: {type: dev.knative.apiserver.resource.delete}
-        - all:
-            - exact: {epilogfeed: workloads}
-            - any:
-                - exact: {type: dev.knative.apiserver.resource.add}
-                - exact: {type: dev.knative.apiserver.resource.update}
-                - exact: {type: dev.knative.apiserver.resource.delete}
+        - {"all":[{"exact":{"type":"dev.epilog.work"}},{"exact":{"forpodfinalizer":"true"}}]}
+        - {"all":[{"exact":{"type":"dev.epilog.sweep.continue"}},{"exact":{"handler":"podfinalizer"}}]}
   subscriber:
     ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: podfinalizer}
 ---
@@ -856,15 +944,8 @@ spec:
   broker: epilog
   filters:
     - any:
-        - exact: {type: dev.knative.sources.ping}
-        - all:
-            - exact: {type: dev.epilog.sweep.continue}
-            - exact: {handler: slicereplacer}
-        - all:
-            - exact: {epilogfeed: workloads}
-            - any:
-                - exact: {type: dev.knative.apiserver.resource.add}
-                - exact: {type: dev.knative.apiserver.resource.update}
+        - {"all":[{"exact":{"type":"dev.epilog.work"}},{"exact":{"forslicereplacer":"true"}}]}
+        - {"all":[{"exact":{"type":"dev.epilog.sweep.continue"}},{"exact":{"handler":"slicereplacer"}}]}
   subscriber:
     ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: slicereplacer}
 ---
@@ -879,14 +960,43 @@ spec:
   broker: epilog
   filters:
     - any:
-        - exact: {type: dev.knative.sources.ping}
-        - all:
-            - exact: {type: dev.epilog.sweep.continue}
-            - exact: {handler: workloadgc}
-        - all:
-            - exact: {epilogfeed: workloads}
-            - any:
-                - exact: {type: dev.knative.apiserver.resource.add}
-                - exact: {type: dev.knative.apiserver.resource.update}
+        - {"all":[{"exact":{"type":"dev.epilog.work"}},{"exact":{"forworkloadgc":"true"}}]}
+        - {"all":[{"exact":{"type":"dev.epilog.sweep.continue"}},{"exact":{"handler":"workloadgc"}}]}
   subscriber:
     ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: workloadgc}
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: triage
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+spec:
+  broker: epilog
+  filters:
+    - any:
+        - {"exact":{"type":"dev.knative.sources.ping"}}
+        - {"all":[{"exact":{"type":"dev.epilog.work"}},{"exact":{"fortriage":"true"}}]}
+        - {"all":[{"exact":{"type":"dev.knative.apiserver.resource.update"}},{"exact":{"epilogfeed":"job-pods"}}]}
+        - {"all":[{"exact":{"type":"dev.knative.apiserver.resource.add"}},{"exact":{"epilogfeed":"workloads"}}]}
+        - {"all":[{"exact":{"type":"dev.knative.apiserver.resource.update"}},{"exact":{"epilogfeed":"workloads"}}]}
+        - {"all":[{"exact":{"type":"dev.knative.apiserver.resource.add"}},{"exact":{"epilogfeed":"kueue-pods"}}]}
+        - {"all":[{"exact":{"type":"dev.knative.apiserver.resource.update"}},{"exact":{"epilogfeed":"kueue-pods"}}]}
+        - {"all":[{"exact":{"type":"dev.knative.apiserver.resource.delete"}},{"exact":{"epilogfeed":"kueue-pods"}}]}
+        - {"all":[{"exact":{"type":"dev.knative.apiserver.resource.delete"}},{"exact":{"epilogfeed":"workloads"}}]}
+  subscriber:
+    ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: triage}
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: triage-dead-letters
+  namespace: "epilog"
+  labels:
+    app.kubernetes.io/name: epilog
+spec:
+  broker: epilog-dead-letters
+  subscriber:
+    ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: triage}
+    uri: /dead-letters

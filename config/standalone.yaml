@@ -146,8 +146,8 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: epilog
         app.kubernetes.io/component: standalone
+        app.kubernetes.io/name: epilog
     spec:
       serviceAccountName: epilog
       enableServiceLinks: false

@@ -2,5 +2,5 @@ apiVersion: v2
 name: epilog
 description: Looks after the end of a batch workload's life on Kubernetes
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

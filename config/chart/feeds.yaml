@@ -1,4 +1,4 @@
-# What handlers can be woken by. Each feed is an ApiServerSource of its own,
+# What triage is told of. Each feed is an ApiServerSource of its own,
 # because a kind that the cluster does not serve stops its whole source.
 
 kueue-pods:

@@ -1,14 +1,15 @@
 # Everything that the chart knows about each handler. The name is also that of
 # its Service, its Trigger, its directory under functions/ and its image.
 #
-#   feeds            which of the operations in feeds.yaml's feeds wake it
-#   read             rules that it always gets, in each namespace that it works in
-#   write            rules that it gets there only with apply
-#   readCluster      rules for cluster-scoped kinds
-#   readsOwners      whether it may get and list the kinds in owners.yaml, whose holds cover what they own
-#   listsNamespaces  whether it may list Namespaces, when it works in all
-#   archives         whether it writes to storage.archive
-#   optional         whether it is installed only when the value "handlers" names it
+#   feeds              which of the operations in feeds.yaml's feeds triage must see for it
+#   read               rules that it and triage always get, in each namespace that it works in
+#   write              rules that it gets there only with apply
+#   readCluster        rules for cluster-scoped kinds
+#   readsOwners        whether it may get and list the kinds in owners.yaml, whose holds cover what they own
+#   listsNamespaces    whether it may list Namespaces, when it works in all
+#   archives           whether it writes to storage.archive
+#   worksWithoutKueue  whether it can change anything while Kueue's webhooks are down
+#   optional           whether it is installed only when the value "handlers" names it
 
 podfinalizer:
   feeds:
@@ -45,6 +46,7 @@ workloadgc:
   readsOwners: true
   listsNamespaces: true
   archives: true
+  worksWithoutKueue: true
   write:
     - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [patch, delete]}
     - {apiGroups: [""], resources: [events], verbs: [create]}

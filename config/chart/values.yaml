@@ -1,4 +1,6 @@
-# knative: one Service for each handler. standalone: one Deployment of "epilog run".
+# "helm upgrade --reuse-values" ignores this file, so the templates must work without a value that is added here.
+
+# knative: one Service for each handler, and triage to wake them. standalone: one Deployment of "epilog run".
 mode: knative
 
 # Make the changes, and grant the verbs for them. Otherwise epilog only reports.
@@ -28,11 +30,28 @@ image:
   repository: ""
   # Empty means the chart's appVersion.
   tag: ""
+  # Digests by NAME, as in {triage: "sha256:..."}. Each replaces that image's tag. "make images" writes them.
+  digests: {}
   pullSecrets: []
 
 resources:
   requests: {cpu: 50m, memory: 64Mi}
   limits: {memory: 512Mi}
+
+# In Knative mode each of these four needs Serving's feature flag kubernetes.podspec-NAME, in lower case.
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+
+podLabels: {}
+podAnnotations: {}
+# More variables for each of epilog's containers, as in [{name: HTTPS_PROXY, value: "http://proxy:3128"}].
+extraEnv: []
+
+# Whether Kueue's webhooks leave this namespace alone. If not, no pod can start here while Kueue is down,
+# so triage and workloadgc stay up. auto asks the cluster, and means false when Helm is not connected to one.
+exemptFromKueue: auto
 
 # How long a sweep works before it stores its place. All timeouts follow from it.
 sweepDeadlineSeconds: 60
@@ -46,7 +65,7 @@ observability: {}
 
 storage:
   # Where events are stored: s3://BUCKET/PREFIX?region=REGION, or a folder under /store/. In Knative
-  # mode this installs the recorder as the dead-letter sink. Standalone records every event.
+  # mode this installs the recorder, which stores dead letters. Standalone records every event.
   record: ""
   # Subscribe the recorder to all events too.
   recordEverything: false
@@ -56,6 +75,8 @@ storage:
   wholeObjects: false
   # Your Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
   secretName: ""
+  # For workload identity instead. Only the accounts that store get these.
+  serviceAccountAnnotations: {}
   # Your PersistentVolumeClaim, to mount at /store.
   claimName: ""
 
@@ -75,9 +96,14 @@ knative:
   # The version in which Workloads are watched. Empty asks the cluster which
   # it stores, and means v1beta2 when Helm is not connected to one.
   kueueVersion: ""
+  # The fewest pods of each handler and of the recorder.
+  minScale: 0
+  # At 0 a fix can wait for two cold starts in a row, triage's and the handler's.
+  triageMinScale: 1
   maxScale: 3
-  # Accept events only from the handler's Trigger. Needs Eventing's authentication-oidc.
+  # Accept events only from each Service's own Triggers. Needs Eventing's authentication-oidc.
   oidc: false
+  # Changing broker, delivery or sweepDeadlineSeconds replaces the Broker by one with another name.
   broker:
     class: MTChannelBasedBroker
     # The Broker's spec.config. Empty means the cluster's default.
@@ -85,7 +111,7 @@ knative:
   delivery:
     retry: 6
     backoffDelay: PT2S
-    # A Knative destination, by ref or uri. Empty means the recorder, or without one the Broker "epilog-dead-letters".
+    # A Knative destination, by ref or uri. Empty means the Broker "epilog-dead-letters", which feeds triage and the recorder.
     deadLetterSink: {}
 
 standalone:

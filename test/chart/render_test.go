@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -30,9 +31,9 @@ var (
 
 func tool(t *testing.T, name string) string {
 	t.Helper()
-	path, err := controlplane.Tool(t.Context(), name)
+	program, err := controlplane.Tool(t.Context(), name)
 	require.NoError(t, err)
-	return path
+	return program
 }
 
 // run returns a program's stdout. Its stderr is in the error.
@@ -98,12 +99,12 @@ func (m manifests) names() []string {
 	return names
 }
 
-// named returns the object "Kind/name".
+// named returns the object "Kind/name". The name may be a pattern, as path.Match takes it.
 func (m manifests) named(t *testing.T, id string) *unstructured.Unstructured {
 	t.Helper()
 	kind, name, _ := strings.Cut(id, "/")
 	for _, obj := range m.of(kind) {
-		if obj.GetName() == name {
+		if matches, _ := path.Match(name, obj.GetName()); matches {
 			return obj
 		}
 	}

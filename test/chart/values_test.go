@@ -59,27 +59,18 @@ func TestValuesShapeObjects(t *testing.T) {
 		},
 		{"Reference mode", "knative.eventMode=Reference", "ApiServerSource/kueue-pods", "spec.mode", `Reference`},
 		{
-			"a Trigger follows the event mode", "knative.eventMode=Reference", "Trigger/workloadgc", "spec.filters",
-			`[any: [exact: {type: dev.knative.sources.ping},
-			  all: [exact: {type: dev.epilog.sweep.continue}, exact: {handler: workloadgc}],
-			  all: [exact: {epilogfeed: workloads}, any: [exact: {type: dev.knative.apiserver.ref.add}, exact: {type: dev.knative.apiserver.ref.update}]]]]`,
-		},
-		{
-			"another dead-letter sink keeps the retries", "knative.delivery.deadLetterSink.uri=http://keep", "Broker/epilog", "spec.delivery",
+			"another dead-letter sink keeps the retries", "knative.delivery.deadLetterSink.uri=http://keep", "Broker/epilog-??????", "spec.delivery",
 			`{retry: 6, backoffPolicy: exponential, backoffDelay: PT2S, timeout: PT120S, deadLetterSink: {uri: "http://keep"}}`,
-		},
-		{
-			"Kafka", "knative.broker.class=Kafka", "Broker/epilog", "metadata.annotations",
-			`{eventing.knative.dev/broker.class: Kafka, messaging.knative.dev/async-handler: "true"}`,
 		},
 		{"a policy is mounted", "policy.default=7d", "Service/workloadgc", "spec.template.spec.volumes", `[{name: policy, configMap: {name: epilog-policy}}]`},
 		{"and is the file", "policy.default=7d", "ConfigMap/epilog-policy", "data", `{policy.yaml: "default: 7d\n"}`},
-		{"the recorder takes the dead letters", "storage.record=s3://b", "Broker/epilog", "spec.delivery.deadLetterSink.ref.name", `recorder`},
+		{"the recorder takes the dead letters", "storage.record=s3://b", "Trigger/recorder-dead-letters", "spec.broker", `epilog-dead-letters`},
+		{"and so does triage", "", "Trigger/triage-dead-letters", "spec.subscriber.uri", `/dead-letters`},
 		{"or everything", "storage.record=s3://b,storage.recordEverything=true", "Trigger/recorder", "spec.broker", `epilog`},
 		{"with OIDC, through a Trigger", "storage.record=s3://b,knative.oidc=true", "Trigger/recorder-dead-letters", "spec.subscriber.audience", `epilog.dev/ops/recorder`},
-		{"dead letters share the Broker's config", "knative.broker.config.name=kafka", "Broker/epilog-dead-letters", "spec.config", `{name: kafka}`},
+		{"dead letters share the Broker's config", "knative.broker.config.name=kafka", "Broker/epilog-dead-letters-*", "spec.config", `{name: kafka}`},
 		{"a Service outlasts its sweep", "sweepDeadlineSeconds=200", "Service/workloadgc", "spec.template.spec.timeoutSeconds", `230`},
-		{"a delivery outlasts the Service", "sweepDeadlineSeconds=200", "Broker/epilog", "spec.delivery.timeout", `PT260S`},
+		{"a delivery outlasts the Service", "sweepDeadlineSeconds=200", "Broker/epilog-??????", "spec.delivery.timeout", `PT260S`},
 		{"OIDC", "knative.oidc=true", "Trigger/workloadgc", "spec.subscriber.audience", `epilog.dev/ops/workloadgc`},
 		{
 			"the operator's labels", "metrics.prometheusRule=true,metrics.labels.release=prom", "PrometheusRule/epilog", "metadata.labels",
@@ -108,7 +99,7 @@ func TestValuesShapeObjects(t *testing.T) {
 
 func TestAHandlerBringsOnlyWhatItNeeds(t *testing.T) {
 	all := render(t, "ops", "handlers={slicereplacer}")
-	assert.Equal(t, []string{"slicereplacer", "slicereplacer"}, all.of("Service", "Trigger").names())
+	assert.Equal(t, []string{"slicereplacer", "triage", "slicereplacer", "triage", "triage-dead-letters"}, all.of("Service", "Trigger").names())
 	assert.Equal(t, []string{"workloads"}, all.of("ApiServerSource").names())
 	assert.Equal(t, []string{"epilog-slicereplacer", "epilog-brakes", "epilog-budget"}, all.of("ConfigMap").names())
 

@@ -5,9 +5,12 @@ A ServiceAccount with its roles. Takes a dict of
   handlers  the entries of handlers.yaml that run under it, by name
   feeds     the entries of feeds.yaml that it watches, by name
   cluster   further cluster-scoped rules
+  readOnly  whether it only decides for those handlers, and so never gets their write rules
+  stores    whether it writes to the storage
 */}}
 {{- define "epilog.account" }}
 {{- $values := .root.Values }}
+{{- $writes := and $values.apply (not .readOnly) }}
 {{- $work := list }}
 {{- $cluster := .cluster | default list }}
 {{- $records := list }}
@@ -23,7 +26,7 @@ A ServiceAccount with its roles. Takes a dict of
 {{- end }}
 {{- end }}
 {{- end }}
-{{- if $values.apply }}
+{{- if $writes }}
 {{- $work = concat $work $handler.write }}
 {{- end }}
 {{- $cluster = concat $cluster ($handler.readCluster | default list) }}
@@ -38,6 +41,10 @@ A ServiceAccount with its roles. Takes a dict of
 apiVersion: v1
 kind: ServiceAccount
 {{ include "epilog.metadata" (list .root .name) }}
+{{- with and .stores $values.storage.serviceAccountAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+{{- end }}
 {{- range ternary $values.namespaces list (not (empty $work)) }}
 {{- include "epilog.grant" (dict "account" $ "namespace" . "rules" $work) }}
 {{- else }}
@@ -47,10 +54,20 @@ kind: ServiceAccount
 {{- include "epilog.grant" (dict "account" $ "rules" .) }}
 {{- end }}
 {{- with $records }}
-{{- $writable := ternary (append . "epilog-budget") . (and $values.apply (not (empty $values.maxChangesPerHour))) }}
-{{- $rules := list (dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" $writable "verbs" (list "get" "update")) }}
-{{- if $values.apply }}
-{{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" (list "epilog-brakes") "verbs" (list "get")) }}
+{{- $writable := . }}
+{{- $readable := ternary (list "epilog-brakes") list $values.apply }}
+{{- $configMaps := dict "apiGroups" (list "") "resources" (list "configmaps") }}
+{{- $rules := list }}
+{{- if and $writes $values.maxChangesPerHour }}
+{{- $writable = append $writable "epilog-budget" }}
+{{- /* The first change creates the budget, and RBAC cannot limit a create to one name. */}}
+{{- $rules = append $rules (merge (dict "verbs" (list "create")) $configMaps) }}
+{{- else if and $values.apply $values.maxChangesPerHour }}
+{{- $readable = append $readable "epilog-budget" }}
+{{- end }}
+{{- $rules = prepend $rules (merge (dict "resourceNames" $writable "verbs" (list "get" "update")) $configMaps) }}
+{{- with $readable }}
+{{- $rules = append $rules (merge (dict "resourceNames" . "verbs" (list "get")) $configMaps) }}
 {{- end }}
 {{- include "epilog.grant" (dict "account" $ "namespace" $.root.Release.Namespace "suffix" ":state" "rules" $rules) }}
 {{- end }}

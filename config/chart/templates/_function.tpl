@@ -6,6 +6,8 @@ A Knative Service with its account. Takes a dict of
   handlers  the entries of handlers.yaml that it runs, by name
   env       variables beyond the common ones
   stores    whether it writes to the storage
+  readOnly  whether it only decides for its handlers
+  minScale  the fewest pods that it may have
 */}}
 {{- define "epilog.function" }}
 {{- $values := .root.Values }}
@@ -22,7 +24,7 @@ A Knative Service with its account. Takes a dict of
 {{- $_ := merge $env (dict "EPILOG_OIDC_AUDIENCE" (include "epilog.audience" (list .root .name)) "EPILOG_OIDC_SUBJECTS" (join "," $subjects)) }}
 {{- $cluster = list (dict "apiGroups" (list "authentication.k8s.io") "resources" (list "tokenreviews") "verbs" (list "create")) }}
 {{- end }}
-{{- include "epilog.account" (dict "root" .root "name" .name "handlers" .handlers "cluster" $cluster) }}
+{{- include "epilog.account" (dict "root" .root "name" .name "handlers" .handlers "cluster" $cluster "stores" .stores "readOnly" .readOnly) }}
 ---
 apiVersion: serving.knative.dev/v1
 kind: Service
@@ -31,24 +33,52 @@ kind: Service
 spec:
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: epilog
-        app.kubernetes.io/component: {{ .name }}
-      annotations:
-        autoscaling.knative.dev/min-scale: "0"
-        autoscaling.knative.dev/max-scale: {{ quote $values.knative.maxScale }}
+      {{- $scale := dict "autoscaling.knative.dev/min-scale" (int .minScale | toString) "autoscaling.knative.dev/max-scale" (int $values.knative.maxScale | toString) }}
+      {{- include "epilog.podMetadata" (dict "root" .root "component" .name "annotations" $scale) | nindent 6 }}
     spec:
       timeoutSeconds: {{ add $values.sweepDeadlineSeconds 30 }}
       {{- include "epilog.pod" (dict "root" .root "program" .name "account" .name "env" $env "stores" .stores) | nindent 6 }}
 {{- end }}
 
-{{/* These two take (list $ NAME). */}}
+{{/* Takes (list $ NAME). */}}
 {{- define "epilog.audience" }}epilog.dev/{{ (first .).Release.Namespace }}/{{ last . }}{{ end }}
 
-{{- define "epilog.subscriber" -}}
-subscriber:
-  ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: {{ last . }}}
-  {{- if (first .).Values.knative.oidc }}
-  audience: {{ include "epilog.audience" . }}
+{{/*
+A Trigger. Takes a dict of
+  root      $
+  name      its name, without the Broker's suffix
+  broker    an entry of epilog.brokers
+  function  the Service that it delivers to
+  path      the path there, if any
+  passes    filters, of which an event must match one. Without any, all events pass
+*/}}
+{{- define "epilog.trigger" }}
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+{{ include "epilog.metadata" (list .root (print .name .broker.suffix)) }}
+spec:
+  broker: {{ .broker.name }}
+  {{- with .passes }}
+  filters:
+    - any:
+        {{- range . }}
+        - {{ toJson . }}
+        {{- end }}
   {{- end }}
+  subscriber:
+    ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: {{ .function }}}
+    {{- with .path }}
+    uri: {{ . }}
+    {{- end }}
+    {{- if .root.Values.knative.oidc }}
+    audience: {{ include "epilog.audience" (list .root .function) }}
+    {{- end }}
+{{- end }}
+
+{{/* The filter for events of a type that have an attribute. Takes (list TYPE ATTRIBUTE VALUE). */}}
+{{- define "epilog.filter" }}
+all:
+  - exact: {type: {{ index . 0 }}}
+  - exact: { {{- index . 1 }}: {{ index . 2 | quote }}}
 {{- end }}

@@ -1,7 +1,7 @@
 {{- define "epilog.metricsPort" }}9464{{ end }}
 
 {{/*
-A pod spec that Knative Serving accepts with its default feature flags. It ends inside the container. Takes a dict of
+A pod spec. With the default values, Knative Serving needs no feature flag for it. It ends inside the container. Takes a dict of
   root     $
   program  the directory under functions/
   account  the ServiceAccount
@@ -11,13 +11,13 @@ A pod spec that Knative Serving accepts with its default feature flags. It ends 
 {{- define "epilog.pod" -}}
 {{- $storage := ternary .root.Values.storage dict (not (empty .stores)) -}}
 {{- $_ := merge .env (dict "EPILOG_ARCHIVE" $storage.archive "EPILOG_STORE_WHOLE_OBJECTS" $storage.wholeObjects) -}}
-{{- range list $storage.record $storage.archive }}
-{{- if and . (not (hasPrefix "s3://" .)) (not (and $storage.claimName (hasPrefix "/store/" .))) }}
-{{- fail (printf "storage: %q must be an s3:// URL, or a folder under /store/ with storage.claimName set" .) }}
-{{- end }}
-{{- end -}}
 serviceAccountName: {{ .account }}
 enableServiceLinks: false
+{{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- with index $.root.Values $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
 {{- with .root.Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}
@@ -39,8 +39,9 @@ volumes:
 {{- end }}
 containers:
   - name: {{ .program }}
-    {{- with .root.Values.image.repository }}
-    image: {{ . }}/{{ $.program }}:{{ $.root.Values.image.tag | default $.root.Chart.AppVersion }}
+    {{- $image := .root.Values.image }}
+    {{- if $image.repository }}
+    image: {{ $image.repository }}/{{ .program }}{{ with get ($image.digests | default dict) .program }}@{{ . }}{{ else }}:{{ $image.tag | default .root.Chart.AppVersion }}{{ end }}
     {{- else }}
     image: ko://github.com/epilog-k8s/epilog/functions/{{ .program }}
     {{- end }}
@@ -49,6 +50,9 @@ containers:
       {{- if $value }}
       - {name: {{ $name }}, value: {{ quote $value }}}
       {{- end }}
+      {{- end }}
+      {{- range .root.Values.extraEnv }}
+      - {{ toJson . }}
       {{- end }}
     {{- with $storage.secretName }}
     envFrom:
@@ -71,6 +75,17 @@ containers:
       readOnlyRootFilesystem: true
       runAsNonRoot: true
       seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{/* A pod's labels and annotations. Takes a dict of root, component and annotations. The chart's own win. */}}
+{{- define "epilog.podMetadata" -}}
+{{- $labels := dict "app.kubernetes.io/name" "epilog" "app.kubernetes.io/component" .component -}}
+labels:
+  {{- merge $labels (.root.Values.podLabels | default dict) | toYaml | nindent 2 }}
+{{- with merge (.annotations | default dict) (.root.Values.podAnnotations | default dict) }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end }}
 
 {{/* The variables of every process. Those that are empty or false are left out. */}}

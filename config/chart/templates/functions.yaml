@@ -1,28 +1,14 @@
 {{- if eq .Values.mode "knative" }}
-{{- $knative := .Values.knative }}
-{{- $events := print "dev.knative.apiserver." (ternary "resource" "ref" (eq $knative.eventMode "Resource")) }}
+{{- $broker := (include "epilog.brokers" . | fromYaml).events }}
+{{- /* A handler that only observes is never woken, so there is no use in keeping it up. */}}
+{{- $keepUp := and .Values.apply (not (include "epilog.exemptFromKueue" .)) }}
 {{- range $name, $handler := include "epilog.handlers" . | fromYaml }}
-{{- include "epilog.function" (dict "root" $ "name" $name "senders" (list $name) "handlers" (dict $name $handler) "stores" $handler.archives) }}
----
-apiVersion: eventing.knative.dev/v1
-kind: Trigger
-{{ include "epilog.metadata" (list $ $name) }}
-spec:
-  broker: epilog
-  filters:
-    - any:
-        - exact: {type: dev.knative.sources.ping}
-        - all:
-            - exact: {type: dev.epilog.sweep.continue}
-            - exact: {handler: {{ $name }}}
-        {{- range $feed, $operations := $handler.feeds }}
-        - all:
-            - exact: {epilogfeed: {{ $feed }}}
-            - any:
-                {{- range $operations }}
-                - exact: {type: {{ $events }}.{{ . }}}
-                {{- end }}
-        {{- end }}
-  {{- include "epilog.subscriber" (list $ $name) | nindent 2 }}
+{{- $minScale := $.Values.knative.minScale }}
+{{- if and $keepUp $handler.worksWithoutKueue }}{{ $minScale = max $minScale 1 }}{{ end }}
+{{- $senders := list (print $name $broker.suffix) }}
+{{- include "epilog.function" (dict "root" $ "name" $name "senders" $senders "handlers" (dict $name $handler) "stores" $handler.archives "minScale" $minScale) }}
+{{- $work := include "epilog.filter" (list "dev.epilog.work" (print "for" $name) "true") | fromYaml }}
+{{- $continuations := include "epilog.filter" (list "dev.epilog.sweep.continue" "handler" $name) | fromYaml }}
+{{- include "epilog.trigger" (dict "root" $ "name" $name "broker" $broker "function" $name "passes" (list $work $continuations)) }}
 {{- end }}
 {{- end }}

@@ -1,17 +1,13 @@
 {{- if and (eq .Values.mode "knative") .Values.storage.record }}
+{{- $brokers := include "epilog.brokers" . | fromYaml }}
 {{- $triggers := dict }}
-{{- if .Values.storage.recordEverything }}{{ $_ := set $triggers "recorder" "epilog" }}{{ end }}
-{{- /* Only through a Trigger do dead letters come with a token whose subject is known. */}}
-{{- if and .Values.knative.oidc (not .Values.knative.delivery.deadLetterSink) }}{{ $_ := set $triggers "recorder-dead-letters" "epilog-dead-letters" }}{{ end }}
-{{- $env := dict "EPILOG_RECORD" .Values.storage.record }}
-{{- include "epilog.function" (dict "root" $ "name" "recorder" "senders" (keys $triggers | sortAlpha) "env" $env "stores" true) }}
+{{- if .Values.storage.recordEverything }}{{ $_ := set $triggers "recorder" $brokers.events }}{{ end }}
+{{- with $brokers.deadLetters }}{{ $_ := set $triggers "recorder-dead-letters" . }}{{ end }}
+{{- $senders := list }}
 {{- range $name, $broker := $triggers }}
----
-apiVersion: eventing.knative.dev/v1
-kind: Trigger
-{{ include "epilog.metadata" (list $ $name) }}
-spec:
-  broker: {{ $broker }}
-  {{- include "epilog.subscriber" (list $ "recorder") | nindent 2 }}
+{{- $senders = append $senders (print $name $broker.suffix) }}
+{{- include "epilog.trigger" (dict "root" $ "name" $name "broker" $broker "function" "recorder") }}
 {{- end }}
+{{- $env := dict "EPILOG_RECORD" .Values.storage.record }}
+{{- include "epilog.function" (dict "root" $ "name" "recorder" "senders" $senders "env" $env "stores" true "minScale" .Values.knative.minScale) }}
 {{- end }}

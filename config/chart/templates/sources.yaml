@@ -1,11 +1,12 @@
 {{- if eq .Values.mode "knative" }}
+{{- $broker := (include "epilog.brokers" . | fromYaml).events }}
 apiVersion: sources.knative.dev/v1
 kind: PingSource
 {{ include "epilog.metadata" (list $ "epilog") }}
 spec:
   schedule: {{ quote .Values.knative.pingSchedule }}
   sink:
-    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: epilog}
+    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: {{ $broker.name }}}
 {{- range $name, $feed := include "epilog.feeds" . | fromYaml }}
 {{- $account := print "source-" $name }}
 {{- include "epilog.account" (dict "root" $ "name" $account "feeds" (dict $name $feed)) }}
@@ -13,6 +14,9 @@ spec:
 apiVersion: sources.knative.dev/v1
 kind: ApiServerSource
 {{ include "epilog.metadata" (list $ $name) }}
+  annotations:
+    {{- /* Otherwise any change to any Namespace costs three access reviews for each one watched. The chart grants the rights itself. */}}
+    features.knative.dev/apiserversource-skip-permissions-check: "true"
 spec:
   serviceAccountName: {{ $account }}
   mode: {{ $.Values.knative.eventMode }}
@@ -33,6 +37,6 @@ spec:
   ceOverrides:
     extensions: {epilogfeed: {{ $name }}}
   sink:
-    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: epilog}
+    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: {{ $broker.name }}}
 {{- end }}
 {{- end }}

@@ -1,7 +1,7 @@
 {{- if eq .Values.mode "standalone" }}
 {{- $handlers := include "epilog.handlers" . | fromYaml }}
 {{- $env := dict "EPILOG_HANDLERS" (keys $handlers | sortAlpha | join ",") "EPILOG_SWEEP_EVERY" .Values.standalone.sweepEvery "EPILOG_RECORD" .Values.storage.record }}
-{{- include "epilog.account" (dict "root" $ "name" "epilog" "handlers" $handlers "feeds" (include "epilog.feeds" . | fromYaml)) }}
+{{- include "epilog.account" (dict "root" $ "name" "epilog" "stores" true "handlers" $handlers "feeds" (include "epilog.feeds" . | fromYaml)) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -14,9 +14,7 @@ spec:
       app.kubernetes.io/component: standalone
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: epilog
-        app.kubernetes.io/component: standalone
+      {{- include "epilog.podMetadata" (dict "root" $ "component" "standalone") | nindent 6 }}
     spec:
       {{- include "epilog.pod" (dict "root" $ "program" "epilog" "account" "epilog" "env" $env "stores" true) | nindent 6 }}
           args: [run, -o, json]
