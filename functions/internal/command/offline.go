@@ -28,7 +28,7 @@ func (o *options) offline(ctx context.Context, files []string, progress func(rea
 	}
 	// Nearly all of the heap is the saved objects, and by default garbage may grow to the same
 	// size again. For 20,000 Workloads this lowers the peak from 97 MiB to 80.
-	debug.SetGCPercent(40)
+	debug.SetGCPercent(30)
 	saved, unseen, read := memory.New(), newUnseen(scope), 0
 	kinds, ownerKinds := sets.New[schema.GroupKind](), sets.New[schema.GroupKind]()
 	err = o.readDumps(ctx, files, func(obj object.Object) {
