@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -45,6 +46,25 @@ func TestItsReplyHasAHandlerMakeTheChange(t *testing.T) {
 		collect := func(ctx context.Context, args []string) error { return runtime.Run(ctx, args, workloadgc.New) }
 		assert.Equal(t, product.Accepted, product.StartInline(t, collect, nil, append(flags, "--apply")...).Post(*reply))
 		assert.Equal(t, []string{"DELETE workloads/w"}, api.Writes())
+	}
+}
+
+func TestWithASinkWorkIsSentThere(t *testing.T) {
+	for sinkAnswers, want := range map[int]int{http.StatusAccepted: http.StatusOK, http.StatusForbidden: http.StatusServiceUnavailable} {
+		_, e, flags := expiredOn(t)
+		sent := make(chan http.Header, 10)
+		sink := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			sent <- r.Header
+			w.WriteHeader(sinkAnswers)
+		}))
+		t.Cleanup(sink.Close)
+
+		answer := product.StartInline(t, run, []string{"K_SINK=" + sink.URL}, append(flags, "--apply")...).Post(e)
+
+		assert.Equal(t, want, answer.Status)
+		assert.Nil(t, answer.Reply)
+		require.Len(t, sent, 1)
+		assert.Equal(t, "true", (<-sent).Get("Ce-Forworkloadgc"))
 	}
 }
 

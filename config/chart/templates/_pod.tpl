@@ -46,7 +46,10 @@ containers:
     image: ko://github.com/epilog-k8s/epilog/functions/{{ .program }}
     {{- end }}
     env:
-      {{- range $name, $value := merge .env (include "epilog.env" .root | fromYaml) }}
+      {{- $common := include "epilog.env" .root | fromYaml }}
+      {{- /* Triage would send its work there. Without a sink it replies to the Broker. */}}
+      {{- if eq .program "triage" }}{{ $_ := unset $common "K_SINK" }}{{ end }}
+      {{- range $name, $value := merge .env $common }}
       {{- if $value }}
       - {name: {{ $name }}, value: {{ quote $value }}}
       {{- end }}

@@ -23,8 +23,11 @@ type Binding struct {
 	CACerts   string // K_CA_CERTS
 }
 
-// ToSink sends a CloudEvent for each change that was applied or blocked.
-func ToSink(binding Binding, log *slog.Logger) (*Queue, error) {
+// Send delivers an event to a sink.
+type Send func(context.Context, *event.Event) error
+
+// Connect returns the way to the binding's sink. The overrides replace none of an event's own attributes.
+func (binding Binding) Connect() (Send, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = senders
 	if binding.CACerts != "" {
@@ -41,14 +44,27 @@ func ToSink(binding Binding, log *slog.Logger) (*Queue, error) {
 	if err != nil {
 		return nil, fmt.Errorf("K_CE_OVERRIDES: %w", err)
 	}
+	return func(ctx context.Context, e *event.Event) error {
+		for name, value := range extensions {
+			if event.Extension(e, name) == "" {
+				e.SetExtension(name, value)
+			}
+		}
+		return sender.Send(ctx, e)
+	}, nil
+}
+
+// ToSink sends a CloudEvent for each change that was applied or blocked.
+func ToSink(binding Binding, log *slog.Logger) (*Queue, error) {
+	send, err := binding.Connect()
+	if err != nil {
+		return nil, err
+	}
 	return start(&Queue{
 		name: "a CloudEvent", log: log,
 		wants: func(f handler.Finding) bool { return f.State == handler.Applied || f.State == handler.Blocked },
 		send: func(ctx context.Context, f handler.Finding) error {
 			e := event.New(event.ChangePrefix+string(f.State), "epilog.dev/"+f.Handler, f.Time)
-			for name, value := range extensions {
-				e.SetExtension(name, value)
-			}
 			e.SetSubject(f.Kind + "/" + f.Namespace + "/" + f.Name)
 			e.SetExtension("handler", f.Handler)
 			e.SetExtension("action", string(f.Action))
@@ -57,7 +73,7 @@ func ToSink(binding Binding, log *slog.Logger) (*Queue, error) {
 			if err := e.SetData(ce.ApplicationJSON, f); err != nil {
 				return err
 			}
-			return sender.Send(ctx, &e)
+			return send(ctx, &e)
 		},
 	}), nil
 }

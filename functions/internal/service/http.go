@@ -81,7 +81,7 @@ func (s *Service) Serve(ctx context.Context, h HTTP) error {
 
 	var sink receiver.Sink = e
 	if e.Triage {
-		sink = replyLog{sink, s.Log}
+		sink = workSender{sink, s.sendWork, s.Log}
 	}
 	if s.telemetry.Tracing {
 		sink = s.telemetry.Traced(sink)

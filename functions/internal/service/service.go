@@ -66,6 +66,8 @@ type Service struct {
 	listeners  []listener
 	onDemand   bool
 	unregister func()
+	// sendWork is set for a triage that has a sink.
+	sendWork announce.Send
 }
 
 type listener interface {
@@ -121,8 +123,15 @@ func (o *Options) Start(ctx context.Context, live settings.Live, report func(han
 			return nil, err
 		}
 	}
-	if sink := os.Getenv("K_SINK"); sink != "" {
-		queue, err := announce.ToSink(announce.Binding{Sink: sink, Overrides: os.Getenv("K_CE_OVERRIDES"), CACerts: os.Getenv("K_CA_CERTS")}, log)
+	binding := announce.Binding{Sink: os.Getenv("K_SINK"), Overrides: os.Getenv("K_CE_OVERRIDES"), CACerts: os.Getenv("K_CA_CERTS")}
+	switch {
+	case binding.Sink == "":
+	case live.Config.Triage:
+		if s.sendWork, err = binding.Connect(); err != nil {
+			return nil, err
+		}
+	default:
+		queue, err := announce.ToSink(binding, log)
 		if err != nil {
 			return nil, err
 		}

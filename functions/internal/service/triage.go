@@ -5,29 +5,43 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/epilog-k8s/epilog/functions/internal/announce"
 	"github.com/epilog-k8s/epilog/shared/engine"
 	"github.com/epilog-k8s/epilog/shared/event"
+	"github.com/epilog-k8s/epilog/shared/fault"
 	"github.com/epilog-k8s/epilog/sources/receiver"
 )
 
 // deadLetterPath is where triage is sent the events that a Broker has given up on. Some lack the attributes that would show it.
 const deadLetterPath = "/dead-letters"
 
-// replyLog logs the work that triage passes on.
-type replyLog struct {
+// workSender logs the work that triage finds. If there is a sink it sends the work there, and else leaves it in the reply.
+type workSender struct {
 	receiver.Sink
-	log *slog.Logger
+	send announce.Send
+	log  *slog.Logger
 }
 
-func (r replyLog) Handle(ctx context.Context, e *event.Event) (engine.Outcome, error) {
-	outcome, err := r.Sink.Handle(ctx, e)
-	if outcome.Reply != nil {
-		work, _ := event.ParseWork(outcome.Reply) // it is triage's own
-		for _, h := range work.Handlers {
-			r.log.Info("passed on", "handler", h.Name, "subjects", len(h.Subjects), "sweep", h.Sweep, "cause", e.ID(), "event", outcome.Reply.ID())
+func (w workSender) Handle(ctx context.Context, e *event.Event) (engine.Outcome, error) {
+	outcome, unusable := w.Sink.Handle(ctx, e)
+	if outcome.Reply == nil {
+		return outcome, unusable
+	}
+	work, _ := event.ParseWork(outcome.Reply) // it is triage's own
+	sent := outcome.Reply
+	if w.send != nil {
+		outcome.Reply = nil
+		if err := w.send(ctx, sent); err != nil {
+			// The sender brings the event again, and triage finds the same work.
+			outcome.Retry = fault.New(fault.ServerError, "cannot send work to K_SINK: %v", err)
+			outcome.Err = outcome.Retry
+			return outcome, unusable
 		}
 	}
-	return outcome, err
+	for _, h := range work.Handlers {
+		w.log.Info("passed on", "handler", h.Name, "subjects", len(h.Subjects), "sweep", h.Sweep, "cause", e.ID(), "event", sent.ID())
+	}
+	return outcome, unusable
 }
 
 // deadLetters counts and logs events. It acts on none, so they cannot go round again.
