@@ -121,22 +121,6 @@ metadata:
   labels:
     app.kubernetes.io/name: epilog
 ---
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: epilog-brakes
-  namespace: "epilog"
-  labels:
-    app.kubernetes.io/name: epilog
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: epilog-budget
-  namespace: "epilog"
-  labels:
-    app.kubernetes.io/name: epilog
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

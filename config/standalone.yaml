@@ -57,22 +57,6 @@ metadata:
   labels:
     app.kubernetes.io/name: epilog
 ---
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: epilog-brakes
-  namespace: "epilog"
-  labels:
-    app.kubernetes.io/name: epilog
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: epilog-budget
-  namespace: "epilog"
-  labels:
-    app.kubernetes.io/name: epilog
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -157,6 +141,7 @@ spec:
           env:
             - {name: EPILOG_ALL_NAMESPACES, value: "true"}
             - {name: EPILOG_HANDLERS, value: "orphanpod,orphanworkload,podfinalizer,slicereplacer,workloadgc"}
+            - {name: EPILOG_HEALTH_LISTEN, value: ":8081"}
             - {name: EPILOG_METRICS_LISTEN, value: ":9464"}
             - {name: EPILOG_MIN_AGE, value: "2m"}
             - {name: EPILOG_STATE_NAMESPACE, value: "epilog"}
@@ -175,5 +160,13 @@ spec:
             runAsNonRoot: true
             seccompProfile: {type: RuntimeDefault}
           args: [run, -o, json]
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            timeoutSeconds: 5
           ports:
+            - {name: health, containerPort: 8081}
             - {name: metrics, containerPort: 9464}

@@ -1,6 +1,9 @@
 # A Service is at zero most of the time, and comes back as another pod. So each
 # rule looks back over several pings, and drops the pod's labels before it takes
 # the latest value: the last word of a pod that is gone must not keep an alert firing.
+#
+# Triage and a handler both export that handler's stored figures, each as it last read them. So the
+# rules take the maximum, never the sum, and "unless" drops a pod that has missed a later sweep.
 groups:
   - name: epilog
     rules:
@@ -19,21 +22,33 @@ groups:
           summary: "{{ $labels.handler }} has not completed a sweep for over an hour."
 
       - alert: EpilogBackingOff
-        expr: last_over_time((max by (namespace, handler) (epilog_backoff_failures))[30m:15s]) > 0
+        expr: |
+          last_over_time((max by (namespace, handler) (
+            epilog_backoff_failures unless epilog_last_sweep_timestamp_seconds
+              < on (namespace, handler) group_left max by (namespace, handler) (epilog_last_sweep_timestamp_seconds)
+          ))[30m:15s]) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: "The cluster keeps failing {{ $labels.handler }}. Its log names the cause."
 
       - alert: EpilogObjectsRefused
-        expr: last_over_time((max by (namespace, handler) (epilog_refused_objects))[30m:15s]) > 0
+        expr: |
+          last_over_time((max by (namespace, handler) (
+            epilog_refused_objects unless epilog_last_sweep_timestamp_seconds
+              < on (namespace, handler) group_left max by (namespace, handler) (epilog_last_sweep_timestamp_seconds)
+          ))[30m:15s]) > 0
         for: 2h
         labels: {severity: info}
         annotations:
           summary: "The cluster keeps refusing changes by {{ $labels.handler }} to some objects."
 
       - alert: EpilogObjectStuck
-        expr: time() - (last_over_time((max by (namespace, handler) (epilog_oldest_stuck_timestamp_seconds))[30m:15s]) > 0) > 3600
+        expr: |
+          time() - (last_over_time((max by (namespace, handler) (
+            epilog_oldest_stuck_timestamp_seconds unless epilog_last_sweep_timestamp_seconds
+              < on (namespace, handler) group_left max by (namespace, handler) (epilog_last_sweep_timestamp_seconds)
+          ))[30m:15s]) > 0) > 3600
         for: 15m
         labels: {severity: info}
         annotations:
@@ -51,3 +66,14 @@ groups:
         labels: {severity: info}
         annotations:
           summary: One or more handlers have been paused for four hours, or epilog cannot read its brakes.
+
+      # A triage that a dead letter wakes has counted it before the first scrape, which increase() would miss.
+      - alert: EpilogDeadLetters
+        expr: |
+          sum by (namespace) (
+            increase(epilog_dead_letters_total[30m]) > 0
+              or (max_over_time(epilog_dead_letters_total[30m]) > 0 unless epilog_dead_letters_total offset 30m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: Events could not be delivered, so their work waits for a sweep. Triage's log names the destination.

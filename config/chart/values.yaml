@@ -87,6 +87,8 @@ metrics:
   podMonitor: false
   prometheusRule: false
   labels: {}
+  # dashboard.json in a ConfigMap, with the label that Grafana's sidecar looks for.
+  dashboard: false
 
 knative:
   # A Service needs about 90 idle seconds to reach zero.

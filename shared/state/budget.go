@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -18,6 +19,8 @@ const (
 	BudgetObject = "epilog-budget"
 	ledgerKey    = "ledger"
 	ledgerFormat = 1
+	// copyKey is where the chart keeps the ledger during an upgrade that may replace the ConfigMap.
+	copyKey = "ledger.copy"
 
 	brakeTimeout = 10 * time.Second
 )
@@ -93,7 +96,8 @@ func (b *Budget) refusal(l ledger, change handler.Change) *handler.Finding {
 // read drops the minutes that ended an hour ago. Unlike a sweep's state, a ledger that is damaged is not replaced.
 func (b *Budget) read(stored *corev1.ConfigMap) (l ledger, err error) {
 	l.Format = ledgerFormat
-	if text := stored.Data[ledgerKey]; text != "" && (json.Unmarshal([]byte(text), &l) != nil || l.Format != ledgerFormat) {
+	text := cmp.Or(stored.Data[ledgerKey], stored.Data[copyKey])
+	if text != "" && (json.Unmarshal([]byte(text), &l) != nil || l.Format != ledgerFormat) {
 		return l, fault.New(fault.Invalid, "ConfigMap %s is damaged or of a later format; remove its data to start afresh", BudgetObject)
 	}
 	l.Minutes = slices.DeleteFunc(l.Minutes, func(m minute) bool { return b.Now().Sub(m.Start) >= time.Hour+time.Minute || m.Changes <= 0 })

@@ -1,14 +1,17 @@
 package chart
 
 import (
-	"io"
-	"net/http"
-	"os"
+	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/epilog-k8s/epilog/test/product"
 )
 
 var alertsFile = filepath.Join(chartDir, "alerts.yaml")
@@ -20,20 +23,39 @@ func TestAlertRules(t *testing.T) {
 	require.NoError(t, err)
 }
 
-// requireAlertedMetrics checks that a process serves each metric that an alert reads.
-func requireAlertedMetrics(t *testing.T, address string) {
-	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+"/metrics", nil)
-	require.NoError(t, err)
-	response, err := http.DefaultClient.Do(request)
-	require.NoError(t, err)
-	defer response.Body.Close()
-	served, err := io.ReadAll(response.Body)
-	require.NoError(t, err)
-
-	alerts, err := os.ReadFile(alertsFile)
-	require.NoError(t, err)
-	for _, metric := range regexp.MustCompile(`epilog_\w+`).FindAllString(string(alerts), -1) {
-		require.Contains(t, string(served), "\n"+metric+"{")
+func TestDashboardQueriesParse(t *testing.T) {
+	var dashboard struct {
+		Panels []struct {
+			Title   string `json:"title"`
+			Targets []struct {
+				Expr string `json:"expr"`
+			} `json:"targets"`
+		} `json:"panels"`
 	}
+	installed := as[corev1.ConfigMap](t, render(t, "ops", "metrics.dashboard=true").named(t, "ConfigMap/epilog-dashboard"))
+	require.NoError(t, json.Unmarshal([]byte(installed.Data["epilog.json"]), &dashboard))
+	require.NotEmpty(t, dashboard.Panels)
+
+	rules := "groups:\n- name: dashboard\n  rules:\n"
+	for _, panel := range dashboard.Panels {
+		require.NotEmpty(t, panel.Targets, panel.Title)
+		for _, target := range panel.Targets {
+			rules += fmt.Sprintf("  - {alert: Panel, labels: {title: %q}, expr: %q}\n", panel.Title, target.Expr)
+		}
+	}
+	_, err := run(t, tool(t, "promtool"), "check", "rules", writeFile(t, rules))
+	require.NoError(t, err)
+}
+
+// requireMonitoredMetrics checks that triage alone serves each metric that an alert or the dashboard reads, since handlers sleep.
+func requireMonitoredMetrics(t *testing.T, processes running) {
+	t.Helper()
+	queries := readFile(t, alertsFile) + readFile(t, filepath.Join(chartDir, "dashboard.json"))
+	eventually(t, func(c *assert.CollectT) {
+		processes.functions["triage"].Post(product.Ping()) // It then reads what the handlers have stored.
+		served := get(t.Context(), c, "http://"+processes.metrics["triage"]+"/metrics")
+		for _, metric := range regexp.MustCompile(`epilog_\w+`).FindAllString(queries, -1) {
+			require.Regexp(c, `(?m)^`+metric+`[{ ]`, served)
+		}
+	})
 }

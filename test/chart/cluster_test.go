@@ -1,7 +1,10 @@
 package chart
 
 import (
+	"context"
+	"io"
 	"maps"
+	"net/http"
 	"os/exec"
 	"slices"
 	"strings"
@@ -20,7 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/epilog-k8s/epilog/shared/batch"
-	"github.com/epilog-k8s/epilog/shared/state"
+	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
@@ -83,45 +86,83 @@ func (r release) clientOf(t *testing.T, account string) client.Client {
 	return c
 }
 
-// sweep runs each of the release's pods as a process, with its variables and under its account, and has it sweep.
-func (r release) sweep(t *testing.T) {
+// sweep runs each of the release's pods as a process, with its variables and under its account, and has the release sweep.
+func (r release) sweep(t *testing.T) running {
 	t.Helper()
+	processes := running{manifests: r.manifests, functions: map[string]*product.Server{}, metrics: map[string]string{}}
 	for _, obj := range r.of("Service", "Deployment") {
 		pod := podOf(t, obj)
 		container := pod.Containers[0]
 		kubeconfig, err := r.cluster.KubeconfigFor(r.user(pod.ServiceAccountName), "system:authenticated")
 		require.NoError(t, err)
-		free, err := controlplane.ClosedURL()
-		require.NoError(t, err)
-		metrics := free[strings.LastIndex(free, "/")+1:]
-		env := append(environment(pod), "KUBECONFIG="+kubeconfig, "EPILOG_METRICS_LISTEN="+metrics)
+		processes.metrics[obj.GetName()] = freeAddress(t)
+		env := append(environment(pod), "KUBECONFIG="+kubeconfig, "EPILOG_METRICS_LISTEN="+processes.metrics[obj.GetName()])
 		program, isOurs := strings.CutPrefix(container.Image, "ko://github.com/epilog-k8s/epilog/functions/")
 		require.True(t, isOurs, container.Image)
 
 		if obj.GetKind() == "Service" {
-			require.Equal(t, product.Accepted, product.Function(t, program, env).Post(product.Ping()))
-			if strings.Contains(strings.Join(env, " "), "EPILOG_MAX_CHANGES_PER_HOUR") { // only then are all metrics there
-				requireAlertedMetrics(t, metrics)
-			}
+			processes.functions[obj.GetName()] = product.Function(t, program, env)
 			continue
 		}
 		path, err := controlplane.Build(t.Context(), "./functions/"+program)
 		require.NoError(t, err)
+		health := freeAddress(t)
 		process := exec.CommandContext(t.Context(), path, container.Args...)
-		process.Env, process.Stderr = env, t.Output()
+		process.Env, process.Stderr = append(env, "EPILOG_HEALTH_LISTEN="+health), t.Output()
 		require.NoError(t, process.Start())
 		t.Cleanup(func() { _ = process.Wait() }) // The end of the test kills it.
-	}
-	for _, name := range r.of("ConfigMap").names() {
-		if name == state.PauseObject || name == state.BudgetObject {
-			continue
+		for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
+			eventually(t, func(c *assert.CollectT) { get(t.Context(), c, "http://"+health+probe.HTTPGet.Path) })
 		}
+	}
+	processes.publish(t, product.Ping())
+	for _, name := range r.of("ConfigMap").names() {
 		eventually(t, func(c *assert.CollectT) {
 			var state corev1.ConfigMap
 			require.NoError(c, r.cluster.Client.Get(t.Context(), client.ObjectKey{Namespace: r.namespace, Name: name}, &state))
 			assert.Contains(c, state.String(), "lastSweep")
 		})
 	}
+	return processes
+}
+
+// running is a release's processes, by the name of their Service or Deployment.
+type running struct {
+	manifests
+	functions map[string]*product.Server
+	metrics   map[string]string
+}
+
+// publish stands in for the Broker. It delivers the event as the Triggers say, and then each reply.
+func (r running) publish(t *testing.T, e event.Event) {
+	t.Helper()
+	for _, name := range r.subscribers(t, e) {
+		answer := r.functions[name].Post(e)
+		require.Equal(t, http.StatusOK, answer.Status, "%s: %s", name, answer.Body)
+		if answer.Reply != nil {
+			r.publish(t, *answer.Reply)
+		}
+	}
+}
+
+func freeAddress(t *testing.T) string {
+	t.Helper()
+	free, err := controlplane.ClosedURL()
+	require.NoError(t, err)
+	return free[strings.LastIndex(free, "/")+1:]
+}
+
+// get returns the body of an answer with status 200.
+func get(ctx context.Context, t require.TestingT, url string) string {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	require.NoError(t, err)
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	require.Equal(t, http.StatusOK, response.StatusCode, "%s: %s", url, body)
+	return string(body)
 }
 
 func TestOnARealAPIServer(t *testing.T) {
@@ -129,8 +170,11 @@ func TestOnARealAPIServer(t *testing.T) {
 	for _, mode := range modes {
 		t.Run(mode+" makes its changes everywhere", func(t *testing.T) {
 			work := leaveWork(t, cluster, mode+"-anywhere")
-			install(t, cluster, mode+"-all", "apply=true,retention=0s,minAge=0s,maxChangesPerHour=1000,mode="+mode).sweep(t)
+			processes := install(t, cluster, mode+"-all", "apply=true,retention=0s,minAge=0s,maxChangesPerHour=1000,mode="+mode).sweep(t)
 			work.requireDone(t)
+			if mode == "knative" {
+				requireMonitoredMetrics(t, processes)
+			}
 		})
 
 		t.Run(mode+" runs Jobs when asked to", func(t *testing.T) {

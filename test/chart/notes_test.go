@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/epilog-k8s/epilog/test/controlplane"
 )
 
 func TestTheNotesSayWhatIsDeleted(t *testing.T) {
@@ -42,5 +44,20 @@ func TestValuesThatMeanNoneGiveNoVariable(t *testing.T) {
 		for _, variable := range variables {
 			assert.NotRegexp(t, `^\w+=$|^EPILOG_MAX_CHANGES_PER_HOUR=`, variable)
 		}
+	}
+}
+
+func TestTheNotesShowThePlansWithTheReleasesSettings(t *testing.T) {
+	cluster := startCluster(t, controlplane.V1beta2)
+	s := newShell(t, cluster)
+	leaveWork(t, cluster, "inside")
+	leaveWork(t, cluster, "outside")
+	for namespace, values := range map[string]string{"by-retention": "retention=0s", "by-policy": "policy.default=0s"} {
+		notes := s.run("helm install epilog config/chart --create-namespace -n " + namespace +
+			" --set 'mode=standalone,handlers={workloadgc},namespaces={inside}," + values + "'")
+		assert.NotContains(t, notes, "kubectl logs")
+		plans := s.run(commandsIn(t, notes, "epilog-policy|epilog sweep"))
+		assert.Contains(t, plans, "expired")
+		assert.NotRegexp(t, "outside|podfinalizer", plans)
 	}
 }

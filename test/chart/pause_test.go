@@ -39,9 +39,16 @@ func TestPauseFindsTheChart(t *testing.T) {
 	assert.Regexp(t, `Namespace functions runs .*: Knative Service (?s:.*)Namespace standalone runs jobrunner: Deployment epilog`, refused())
 	assert.Contains(t, pause("--handlers", "jobrunner").Stdout(), "namespace standalone is paused")
 
+	kubectl("-n observer create role brake --verb get,create,update --resource configmaps")
+	kubectl("-n observer create rolebinding brake --role brake --user operator")
+	eventually(t, func(c *assert.CollectT) {
+		assert.Contains(c, pause("--as", "operator", "-n", "observer").Stdout(), "the chart's ConfigMaps are there")
+	})
+
 	kubectl("-n standalone scale deployment epilog --replicas 0")
 	assert.Contains(t, refused("-n", "standalone"), "Deployment epilog is scaled to zero")
 
+	// Someone who may do nothing but pause needs the ConfigMap to be there, as it is by now.
 	kubectl("-n functions create role brake --verb get,update --resource configmaps --resource-name epilog-brakes")
 	kubectl("-n functions create rolebinding brake --role brake --user on-call")
 	eventually(t, func(c *assert.CollectT) {

@@ -52,6 +52,21 @@ func run(t *testing.T, program string, args ...string) ([]byte, error) {
 	return stdout, nil
 }
 
+func readFile(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile(name)
+	require.NoError(t, err)
+	return string(text)
+}
+
+// writeFile returns the name of a new file.
+func writeFile(t *testing.T, text string) string {
+	t.Helper()
+	name := filepath.Join(t.TempDir(), "file.yaml")
+	require.NoError(t, os.WriteFile(name, []byte(text), 0o600))
+	return name
+}
+
 func template(t *testing.T, namespace, values string, flags ...string) ([]byte, error) {
 	t.Helper()
 	return run(t, tool(t, "helm"), append([]string{"template", "epilog", chartDir, "--namespace", namespace, "--set", values}, flags...)...)
@@ -64,7 +79,11 @@ func render(t *testing.T, namespace, values string, flags ...string) manifests {
 	t.Helper()
 	text, err := template(t, namespace, values, flags...)
 	require.NoError(t, err)
+	return parse(t, text)
+}
 
+func parse(t *testing.T, text []byte) manifests {
+	t.Helper()
 	var all manifests
 	for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(text)); ; {
 		obj := new(unstructured.Unstructured)
@@ -122,12 +141,17 @@ func as[T any](t *testing.T, obj *unstructured.Unstructured) T {
 // podOf returns the pod of a Service or a Deployment.
 func podOf(t *testing.T, obj *unstructured.Unstructured) corev1.PodSpec {
 	t.Helper()
+	return podTemplateOf(t, obj).Spec
+}
+
+func podTemplateOf(t *testing.T, obj *unstructured.Unstructured) corev1.PodTemplateSpec {
+	t.Helper()
 	type workload struct {
 		Spec struct {
 			Template corev1.PodTemplateSpec `json:"template"`
 		} `json:"spec"`
 	}
-	return as[workload](t, obj).Spec.Template.Spec
+	return as[workload](t, obj).Spec.Template
 }
 
 func environment(pod corev1.PodSpec) []string {

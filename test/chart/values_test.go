@@ -3,6 +3,7 @@ package chart
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,8 +34,8 @@ func TestValuesReachTheProcess(t *testing.T) {
 		{"a sink", "sink=http://audit", "K_SINK=http://audit", "K_LOGGING_CONFIG"},
 		{"a log level", `logging.loglevel\.workloadgc=debug`, `K_LOGGING_CONFIG={"loglevel.workloadgc":"debug"}`, "K_SINK"},
 		{
-			"pushed metrics", "metrics.enabled=false,observability.metrics.protocol=grpc",
-			`K_OBSERVABILITY_CONFIG={"metrics":{"protocol":"grpc"}}`, "EPILOG_METRICS_LISTEN",
+			"metrics as Knative sets them up", "metrics.enabled=false,observability.metrics.protocol=prometheus",
+			`K_OBSERVABILITY_CONFIG={"metrics":{"protocol":"prometheus"}}`, "EPILOG_METRICS_LISTEN",
 		},
 		{"only its Trigger may send", "knative.oidc=true", "EPILOG_OIDC_SUBJECTS=system:serviceaccount:ops:" + sender, "EPILOG_APPLY"},
 	} {
@@ -57,6 +58,10 @@ func TestValuesShapeObjects(t *testing.T) {
 			"an old Kueue", "knative.kueueVersion=v1beta1", "ApiServerSource/workloads", "spec.resources",
 			`[{apiVersion: kueue.x-k8s.io/v1beta1, kind: Workload}]`,
 		},
+		{
+			"no access reviews", "", "ApiServerSource/workloads", "metadata.annotations",
+			`{features.knative.dev/apiserversource-skip-permissions-check: "true"}`,
+		},
 		{"Reference mode", "knative.eventMode=Reference", "ApiServerSource/kueue-pods", "spec.mode", `Reference`},
 		{
 			"another dead-letter sink keeps the retries", "knative.delivery.deadLetterSink.uri=http://keep", "Broker/epilog-??????", "spec.delivery",
@@ -64,10 +69,10 @@ func TestValuesShapeObjects(t *testing.T) {
 		},
 		{"a policy is mounted", "policy.default=7d", "Service/workloadgc", "spec.template.spec.volumes", `[{name: policy, configMap: {name: epilog-policy}}]`},
 		{"and is the file", "policy.default=7d", "ConfigMap/epilog-policy", "data", `{policy.yaml: "default: 7d\n"}`},
-		{"the recorder takes the dead letters", "storage.record=s3://b", "Trigger/recorder-dead-letters", "spec.broker", `epilog-dead-letters`},
+		{"the recorder takes the dead letters", "storage.record=s3://b?region=r", "Trigger/recorder-dead-letters", "spec.broker", `epilog-dead-letters`},
 		{"and so does triage", "", "Trigger/triage-dead-letters", "spec.subscriber.uri", `/dead-letters`},
-		{"or everything", "storage.record=s3://b,storage.recordEverything=true", "Trigger/recorder", "spec.broker", `epilog`},
-		{"with OIDC, through a Trigger", "storage.record=s3://b,knative.oidc=true", "Trigger/recorder-dead-letters", "spec.subscriber.audience", `epilog.dev/ops/recorder`},
+		{"or everything", "storage.record=s3://b?region=r,storage.recordEverything=true", "Trigger/recorder", "spec.broker", `epilog`},
+		{"with OIDC, through a Trigger", "storage.record=s3://b?region=r,knative.oidc=true", "Trigger/recorder-dead-letters", "spec.subscriber.audience", `epilog.dev/ops/recorder`},
 		{"dead letters share the Broker's config", "knative.broker.config.name=kafka", "Broker/epilog-dead-letters-*", "spec.config", `{name: kafka}`},
 		{"a Service outlasts its sweep", "sweepDeadlineSeconds=200", "Service/workloadgc", "spec.template.spec.timeoutSeconds", `230`},
 		{"a delivery outlasts the Service", "sweepDeadlineSeconds=200", "Broker/epilog-??????", "spec.delivery.timeout", `PT260S`},
@@ -101,7 +106,7 @@ func TestAHandlerBringsOnlyWhatItNeeds(t *testing.T) {
 	all := render(t, "ops", "handlers={slicereplacer}")
 	assert.Equal(t, []string{"slicereplacer", "triage", "slicereplacer", "triage", "triage-dead-letters"}, all.of("Service", "Trigger").names())
 	assert.Equal(t, []string{"workloads"}, all.of("ApiServerSource").names())
-	assert.Equal(t, []string{"epilog-slicereplacer", "epilog-brakes", "epilog-budget"}, all.of("ConfigMap").names())
+	assert.Equal(t, []string{"epilog-slicereplacer"}, all.of("ConfigMap").names())
 
 	pod := podOf(t, render(t, "ops", "handlers={slicereplacer},mode=standalone,image.repository=ours,image.tag=v1").named(t, "Deployment/epilog"))
 	assert.Contains(t, environment(pod), "EPILOG_HANDLERS=slicereplacer")
@@ -120,8 +125,66 @@ func TestMistakenValuesAreRefused(t *testing.T) {
 		"extraOwners.ours={*}":     "extraOwners",
 		"sweepDeadlineSeconds=600": "sweepDeadlineSeconds",
 		"metrics.podMonitor=true,metrics.enabled=false": "needs metrics.enabled",
+
+		"retention=7d,policy.default=1d":                        "give only one",
+		"policy.defualt=7d":                                     "defualt",
+		"retention=1h2d":                                        "retention",
+		"minAge=999999d":                                        "minAge",
+		"standalone.sweepEvery=0s":                              "sweepEvery",
+		"sink=http:///audit":                                    "no host",
+		"logging.zap-logger-config=debug":                       "JSON object",
+		"observability.tracing.protocol=zipkin":                 "protocol",
+		"observability.tracing.protocol=grpc":                   "endpoint",
+		"observability.tracing.endpoint=collector":              "endpoint",
+		"observability.tracing.samplingRate=2":                  "samplingRate",
+		"storage.archive=/tmp/archive":                          "under /store/",
+		"storage.archive=s3://b":                                "no region",
+		"storage.record=s3://?region=r":                         "no bucket",
+		"storage.record=s3://id:key@b?region=r":                 "not in the URL",
+		"storage.record=s3://b?region=r&endpoint=":              `"endpoint"`,
+		"storage.record=s3://b?regoin=r":                        `"regoin"`,
+		"storage.record=s3://b?region=r&fips=yes":               `"fips"`,
+		"knative.minScale=4":                                    "more than knative.maxScale",
+		"image.digests.triage=latest":                           "digests",
+		"extraEnv[0].name=EPILOG_APPLY,extraEnv[0].value=maybe": "EPILOG_APPLY is set by the chart",
 	} {
 		_, err := template(t, "ops", values)
 		assert.ErrorContains(t, err, want, values)
+	}
+}
+
+func TestPlatformValuesReachEveryPod(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("0", 64)
+	values := writeFile(t, `
+nodeSelector: {pool: system}
+tolerations: [{key: system, operator: Exists}]
+affinity: {nodeAffinity: {}}
+priorityClassName: high
+podLabels: {team: platform, app.kubernetes.io/name: other}
+podAnnotations: {owner: platform}
+extraEnv: [{name: HTTPS_PROXY, value: "http://proxy:3128"}]
+image: {repository: ours, tag: v1, digests: {workloadgc: "`+digest+`", epilog: "`+digest+`"}}
+storage: {record: "s3://b", archive: "s3://b", serviceAccountAnnotations: {role: writer}}`)
+
+	for mode, storing := range map[string][]string{"knative": {"workloadgc", "recorder"}, "standalone": {"epilog"}} {
+		all := render(t, "ops", "mode="+mode, "--values", values)
+		for _, obj := range all.of("Service", "Deployment") {
+			pod, name := podTemplateOf(t, obj), obj.GetName()
+			assert.Equal(t, map[string]string{"pool": "system"}, pod.Spec.NodeSelector, name)
+			assert.Len(t, pod.Spec.Tolerations, 1, name)
+			assert.NotNil(t, pod.Spec.Affinity, name)
+			assert.Equal(t, "high", pod.Spec.PriorityClassName, name)
+			assert.Subset(t, pod.Labels, map[string]string{"team": "platform", "app.kubernetes.io/name": "epilog"}, name)
+			assert.Equal(t, "platform", pod.Annotations["owner"], name)
+			assert.Contains(t, environment(pod.Spec), "HTTPS_PROXY=http://proxy:3128", name)
+			image := "ours/" + name + ":v1"
+			if name == storing[0] {
+				image = "ours/" + name + "@" + digest
+			}
+			assert.Equal(t, image, pod.Spec.Containers[0].Image)
+		}
+		for _, account := range all.of("ServiceAccount") {
+			assert.Equal(t, slices.Contains(storing, account.GetName()), account.GetAnnotations()["role"] == "writer", account.GetName())
+		}
 	}
 }

@@ -7,9 +7,53 @@
 {{- end }}
 {{- end }}
 
+{{- if and .Values.retention (hasKey (.Values.policy | default dict) "default") }}
+{{- fail "retention is short for policy.default: give only one of them" }}
+{{- end }}
+
+{{- range $name := list "minScale" "triageMinScale" }}
+{{- if gt (get $.Values.knative $name | int) (int $.Values.knative.maxScale) }}
+{{- fail (printf "knative.%s must not be more than knative.maxScale" $name) }}
+{{- end }}
+{{- end }}
+
+{{- if and .Values.sink (not (urlParse .Values.sink).host) }}
+{{- fail (printf "sink: %q has no host" .Values.sink) }}
+{{- end }}
+
+{{- with get (.Values.logging | default dict) "zap-logger-config" }}
+{{- if hasKey (fromJson .) "Error" }}{{ fail "logging.zap-logger-config must be a JSON object" }}{{ end }}
+{{- end }}
+
+{{- $reserved := list "EPILOG_ARCHIVE" "EPILOG_RECORD" "EPILOG_STORE_WHOLE_OBJECTS" "EPILOG_HANDLERS" "EPILOG_SWEEP_EVERY" "EPILOG_OIDC_AUDIENCE" "EPILOG_OIDC_SUBJECTS" }}
+{{- $reserved = concat $reserved (list "EPILOG_LISTEN" "EPILOG_HEALTH_LISTEN" "PORT" "K_SERVICE" "K_CONFIGURATION" "K_REVISION") (include "epilog.env" . | fromYaml | keys) }}
 {{- $storage := .Values.storage }}
-{{- range compact (list $storage.record $storage.archive) }}
-{{- if not (or (hasPrefix "s3://" .) (and $storage.claimName (hasPrefix "/store/" .))) }}
-{{- fail (printf "storage: %q must be an s3:// URL, or a folder under /store/ with storage.claimName set" .) }}
+{{- /* A Secret can hold the region, and workload identity brings one. */}}
+{{- $mayHaveRegion := or $storage.secretName $storage.serviceAccountAnnotations }}
+{{- range .Values.extraEnv }}
+{{- if has .name $reserved }}{{ fail (printf "extraEnv: %s is set by the chart or by Knative; use the chart's value for it" .name) }}{{ end }}
+{{- if has .name (list "AWS_REGION" "AWS_DEFAULT_REGION") }}{{ $mayHaveRegion = true }}{{ end }}
+{{- end }}
+
+{{- /* These are the parameters that gocloud.dev takes for S3. */}}
+{{- $switches := "accelerate|anonymous|disable_https|dualstack|fips|hostname_immutable|s3ForcePathStyle|use_path_style" }}
+{{- $texts := "awssdk|endpoint|key|kmskeyid|prefix|profile|rate_limiter_capacity|region|request_checksum_calculation|response_checksum_validation" }}
+{{- $texts = print $texts "|role|role_duration|role_external_id|role_session_name|ssetype|web_identity_token_file" }}
+{{- $parameter := printf "^((%s)=(?i:true|false|t|f|1|0)|(%s)=[^;]+)$" $switches $texts }}
+{{- range $name, $location := pick $storage "record" "archive" }}
+{{- if hasPrefix "s3://" $location }}
+{{- $url := urlParse $location }}
+{{- if not $url.host }}{{ fail (printf "storage.%s names no bucket" $name) }}{{ end }}
+{{- if $url.userinfo }}{{ fail (printf "storage.%s: give the credentials in storage.secretName, not in the URL" $name) }}{{ end }}
+{{- range splitList "&" $url.query | compact }}
+{{- if not (regexMatch $parameter .) }}
+{{- fail (printf "storage.%s: the parameter %q is unknown, or its value is empty or wrong" $name (splitList "=" . | first)) }}
+{{- end }}
+{{- end }}
+{{- if not (or $mayHaveRegion (regexMatch "(^|&)region=" $url.query)) }}
+{{- fail (printf "storage.%s has no region: add ?region=REGION to it" $name) }}
+{{- end }}
+{{- else if and $location (not (and $storage.claimName (hasPrefix "/store/" $location))) }}
+{{- fail (printf "storage.%s: %q must be an s3:// URL, or a folder under /store/ with storage.claimName set" $name $location) }}
 {{- end }}
 {{- end }}

@@ -34,3 +34,13 @@ kind: PrometheusRule
 spec:
   {{- .Files.Get "alerts.yaml" | fromYaml | toYaml | nindent 2 }}
 {{- end }}
+{{- if $metrics.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "epilog.metadata" (list $ "epilog-dashboard") }}
+    grafana_dashboard: "1"
+data:
+  epilog.json: |
+    {{- .Files.Get "dashboard.json" | nindent 4 }}
+{{- end }}

@@ -1,6 +1,6 @@
 {{- if eq .Values.mode "standalone" }}
 {{- $handlers := include "epilog.handlers" . | fromYaml }}
-{{- $env := dict "EPILOG_HANDLERS" (keys $handlers | sortAlpha | join ",") "EPILOG_SWEEP_EVERY" .Values.standalone.sweepEvery "EPILOG_RECORD" .Values.storage.record }}
+{{- $env := dict "EPILOG_HEALTH_LISTEN" ":8081" "EPILOG_HANDLERS" (keys $handlers | sortAlpha | join ",") "EPILOG_SWEEP_EVERY" .Values.standalone.sweepEvery "EPILOG_RECORD" .Values.storage.record }}
 {{- include "epilog.account" (dict "root" $ "name" "epilog" "stores" true "handlers" $handlers "feeds" (include "epilog.feeds" . | fromYaml)) }}
 ---
 apiVersion: apps/v1
@@ -18,8 +18,16 @@ spec:
     spec:
       {{- include "epilog.pod" (dict "root" $ "program" "epilog" "account" "epilog" "env" $env "stores" true) | nindent 6 }}
           args: [run, -o, json]
-          {{- if .Values.metrics.enabled }}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            timeoutSeconds: 5
           ports:
+            - {name: health, containerPort: 8081}
+            {{- if .Values.metrics.enabled }}
             - {name: metrics, containerPort: {{ include "epilog.metricsPort" . }}}
-          {{- end }}
+            {{- end }}
 {{- end }}

@@ -20,6 +20,7 @@ func newRun(o *options) *cobra.Command {
 		sweepEvery time.Duration
 		running    service.Options
 		record     string
+		health     service.Health
 	)
 	command := &cobra.Command{
 		Use:   "run",
@@ -35,6 +36,11 @@ logs to stderr.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
+			stopProbes, err := health.Serve(ctx)
+			if err != nil {
+				return err
+			}
+			defer stopProbes()
 			live, err := o.connect(ctx)
 			if err != nil {
 				return err
@@ -63,6 +69,7 @@ logs to stderr.`,
 				return err
 			}
 			s.Announce("watching", slog.String("server", s.Client.Host()))
+			health.SetReady()
 			o.drains.Store(true)
 			source.Run(ctx)
 			return nil
@@ -71,6 +78,7 @@ logs to stderr.`,
 	settings.DurationVar(command.Flags(), &sweepEvery, "sweep-every", 5*time.Minute, "The time between sweeps")
 	command.Flags().StringVar(&record, "record", "", "Store every event at this `location`, for replay: a folder or s3://BUCKET/PREFIX")
 	running.AddFlags(command.Flags())
+	health.AddFlags(command.Flags())
 	o.attach(command, func() error {
 		if sweepEvery <= 0 {
 			return errors.New("--sweep-every must be more than 0s")

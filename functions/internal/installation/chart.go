@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -55,20 +56,29 @@ func (f Finder) inspectChart(ctx context.Context, namespace string, stored store
 		}
 	}
 	switch {
-	case sign != "" || !unlisted || !f.hasChartConfigMaps(ctx, namespace):
+	case sign != "" || !unlisted:
 		return false, sign
-	case stored.observed && len(stored.applied) == 0:
+	case stored.fromChart && stored.observed && len(stored.applied) == 0:
 		return false, "the chart there only observes"
-	default:
+	case stored.fromChart:
 		return true, "the chart's ConfigMaps are there, though its Deployment or Services cannot be listed"
+	case stored.forbidden && f.hasBrakes(ctx, namespace):
+		return true, "ConfigMap " + state.PauseObject + " is there, though nothing that shows a running process can be read"
+	default:
+		return false, ""
 	}
 }
 
-// hasChartConfigMaps tells the chart's ConfigMaps, which go when it is uninstalled, from
+// hasBrakes is all that a user can tell who has been given the right to pause and no other.
+func (f Finder) hasBrakes(ctx context.Context, namespace string) bool {
+	_, err := f.Cluster.GetConfigMap(ctx, namespace, state.PauseObject)
+	return err == nil
+}
+
+// isFromChart tells the chart's ConfigMaps, which go when it is uninstalled, from
 // those that epilog created itself. The two differ only in who wrote the label.
-func (f Finder) hasChartConfigMaps(ctx context.Context, namespace string) bool {
-	configMap, err := f.Cluster.GetConfigMap(ctx, namespace, state.PauseObject)
-	return err == nil && slices.ContainsFunc(configMap.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+func isFromChart(configMap *corev1.ConfigMap) bool {
+	return slices.ContainsFunc(configMap.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Manager != "epilog" && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:app.kubernetes.io/name"`))
 	})
 }

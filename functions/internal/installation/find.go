@@ -118,6 +118,7 @@ type storedState struct {
 	applied   map[string]time.Time
 	observed  bool
 	forbidden bool
+	fromChart bool
 }
 
 func (f Finder) readState(ctx context.Context, namespace string) (storedState, error) {
@@ -132,6 +133,7 @@ func (f Finder) readState(ctx context.Context, namespace string) (storedState, e
 		case err != nil:
 			return stored, fmt.Errorf("read ConfigMap %s/%s: %w", namespace, state.ObjectName(handler), err)
 		default:
+			stored.fromChart = stored.fromChart || isFromChart(configMap)
 			for key, value := range configMap.Data {
 				stored.add(handler, key, value)
 			}

@@ -84,3 +84,53 @@ tests:
             exp_annotations:
               summary: epilog has stopped making changes, because its hourly budget is spent or cannot be read.
       - {alertname: EpilogBudgetSpent, eval_time: 13m}
+
+  - name: triage and a handler that export the same figure raise one alert
+    interval: 1m
+    input_series:
+      - {series: 'epilog_backoff_failures{namespace="epilog", handler="workloadgc", pod="triage"}', values: 2x40}
+      - {series: 'epilog_backoff_failures{namespace="epilog", handler="workloadgc", pod="workloadgc"}', values: 3x40}
+      - {series: 'epilog_last_sweep_timestamp_seconds{namespace="epilog", handler="workloadgc", pod="triage"}', values: 1x40}
+      - {series: 'epilog_last_sweep_timestamp_seconds{namespace="epilog", handler="workloadgc", pod="workloadgc"}', values: 1x40}
+    alert_rule_test:
+      - alertname: EpilogBackingOff
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: epilog, handler: workloadgc}
+            exp_annotations:
+              summary: The cluster keeps failing workloadgc. Its log names the cause.
+
+  - name: a handler that is kept up but not woken has old figures, which do not count
+    interval: 1m
+    input_series:
+      - {series: 'epilog_last_sweep_timestamp_seconds{namespace="epilog", handler="workloadgc", pod="triage"}', values: 1+60x130}
+      - {series: 'epilog_backoff_failures{namespace="epilog", handler="workloadgc", pod="triage"}', values: 0x130}
+      - {series: 'epilog_refused_objects{namespace="epilog", handler="workloadgc", pod="triage"}', values: 0x130}
+      - {series: 'epilog_oldest_stuck_timestamp_seconds{namespace="epilog", handler="workloadgc", pod="triage"}', values: 0x130}
+      - {series: 'epilog_last_sweep_timestamp_seconds{namespace="epilog", handler="workloadgc", pod="workloadgc"}', values: 1x130}
+      - {series: 'epilog_backoff_failures{namespace="epilog", handler="workloadgc", pod="workloadgc"}', values: 3x130}
+      - {series: 'epilog_refused_objects{namespace="epilog", handler="workloadgc", pod="workloadgc"}', values: 1x130}
+      - {series: 'epilog_oldest_stuck_timestamp_seconds{namespace="epilog", handler="workloadgc", pod="workloadgc"}', values: 1x130}
+    alert_rule_test:
+      - {alertname: EpilogBackingOff, eval_time: 125m}
+      - {alertname: EpilogObjectsRefused, eval_time: 125m}
+      - {alertname: EpilogObjectStuck, eval_time: 125m}
+      - {alertname: EpilogSweepOverdue, eval_time: 125m}
+
+  - name: a dead letter fires for half an hour, also if it woke triage
+    interval: 1m
+    input_series:
+      - {series: 'epilog_dead_letters_total{namespace="epilog", pod="a"}', values: 0x39 1x50 stale}
+      - {series: 'epilog_dead_letters_total{namespace="epilog", pod="b"}', values: _x130 1 stale}
+    alert_rule_test:
+      - {alertname: EpilogDeadLetters, eval_time: 35m}
+      - alertname: EpilogDeadLetters
+        eval_time: 45m
+        exp_alerts: &deadLetters
+          - exp_labels: {severity: warning, namespace: epilog}
+            exp_annotations:
+              summary: Events could not be delivered, so their work waits for a sweep. Triage's log names the destination.
+      - {alertname: EpilogDeadLetters, eval_time: 75m}
+      - {alertname: EpilogDeadLetters, eval_time: 110m}
+      - {alertname: EpilogDeadLetters, eval_time: 140m, exp_alerts: *deadLetters}
+      - {alertname: EpilogDeadLetters, eval_time: 165m}
