@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/epilog-k8s/epilog/handlers/workloadgc"
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/test/controlplane"
 	"github.com/epilog-k8s/epilog/test/fixture"
 	"github.com/epilog-k8s/epilog/test/product"
 )
@@ -102,6 +104,31 @@ func TestADeadLetterIsLoggedAndNotHandled(t *testing.T) {
 	assert.Equal(t, http.StatusOK, response.StatusCode)
 	assert.Empty(t, response.Header.Get("Ce-Type"), "a reply would go round again")
 	assert.Contains(t, triage.Log(), `"status":"503"`)
+}
+
+func TestAScrapeShowsWhatAHandlerStoredMeanwhile(t *testing.T) {
+	api, e, flags := expiredOn(t)
+	closed, err := controlplane.ClosedURL()
+	require.NoError(t, err)
+	_, address, _ := strings.Cut(closed, "://")
+	flags = append(flags, "--apply", "--metrics-listen", address)
+	collect := func(ctx context.Context, args []string) error { return runtime.Run(ctx, args, workloadgc.New) }
+	collector := product.StartInline(t, collect, nil, flags...)
+	collector.Post(e)
+	require.NoError(t, collector.Stop())
+	require.NotEmpty(t, api.Writes())
+
+	product.StartInline(t, run, nil, flags...)
+
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		response, err := http.Get("http://" + address + "/metrics")
+		require.NoError(t, err)
+		defer response.Body.Close()
+		page, err := io.ReadAll(response.Body)
+		require.NoError(t, err)
+		assert.Regexp(t, `(?m)^epilog_changes_total{action="delete",handler="workloadgc",.*state="applied"} 1$`, string(page))
+		assert.Regexp(t, `(?m)^epilog_dead_letters_total.* 0$`, string(page))
+	}, product.Patience, product.Poll)
 }
 
 func TestAnUnknownHandlerStopsTheStart(t *testing.T) {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,9 +25,7 @@ type recordUpdate struct {
 	clusterFailure *fault.Error
 	failed         map[types.UID]*fault.Error
 	mended         []types.UID
-	// passedOn are the objects that triage has passed on, and that had been refused before.
-	passedOn []types.UID
-	summary  state.Summary
+	summary        state.Summary
 	// partial says that a listing was skipped.
 	partial bool
 }
@@ -52,14 +51,15 @@ func (u *recordUpdate) note(finding handler.Finding) {
 	}
 }
 
-// notePassedOn takes a change for stuck only if it has been refused before, since its handler is about to make it.
+// notePassedOn takes a change for stuck only if its handler has had a chance to make it.
 func (u *recordUpdate) notePassedOn(planned handler.Finding) {
-	if _, hadFailed := u.before.Refused[planned.UID]; hadFailed {
+	_, hadFailed := u.before.Refused[planned.UID]
+	if hadFailed || slices.Contains(u.before.LastSweep.PassedOn, planned.UID) {
 		u.note(planned)
-		u.mu.Lock()
-		defer u.mu.Unlock()
-		u.passedOn = append(u.passedOn, planned.UID)
 	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.summary.Add(state.Summary{PassedOn: []types.UID{planned.UID}})
 }
 
 func (u *recordUpdate) listFailed(kind schema.GroupKind, namespace string, failed *fault.Error) {
@@ -106,7 +106,7 @@ func (u *recordUpdate) applyTo(r *state.Record, now time.Time) {
 		delete(r.Refused, key)
 	}
 	// This keeps forgetMended from ending a run of failures before the handler has tried again.
-	for _, key := range u.passedOn {
+	for _, key := range u.summary.PassedOn {
 		if b, refused := r.Refused[key]; refused && b.Until.Before(r.Sweep.Began) {
 			b.Until = r.Sweep.Began
 			r.Refused[key] = b

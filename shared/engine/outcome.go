@@ -36,7 +36,7 @@ type Outcome struct {
 	finished    []object.Object
 	objectsRead int
 	// due are the tasks that triage passes on, and listedAll says that one took a listing that only a sweep makes.
-	due       []task
+	due       []timedTask
 	listedAll bool
 }
 

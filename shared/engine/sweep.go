@@ -50,7 +50,7 @@ type sweep struct {
 	passedOver bool
 	outcome    Outcome
 	// In triage, passedOn has each handler's tasks for the reply, and handedOver the handlers that must sweep for themselves.
-	passedOn   map[int][]task
+	passedOn   map[int][]timedTask
 	handedOver sets.Set[int]
 }
 
@@ -84,7 +84,7 @@ func (e *Engine) sweepOnce(ctx context.Context, eventID string, list func(contex
 func (e *Engine) newSweep(eventID string, updates map[int]*recordUpdate, from state.Cursor, stopAt time.Time) *sweep {
 	s := &sweep{
 		session: e.newSession(eventID, updates), list: e.page, stopAt: stopAt, listed: from,
-		later: map[step][]*listedTask{}, revisiting: sets.New[task](), passedOn: map[int][]task{}, handedOver: sets.New[int](),
+		later: map[step][]*listedTask{}, revisiting: sets.New[task](), passedOn: map[int][]timedTask{}, handedOver: sets.New[int](),
 	}
 	s.patientUntil = stopAt
 	s.workers.SetLimit(sweepWorkers)
@@ -238,7 +238,7 @@ func (s *sweep) due(obj object.Object) []task {
 	for _, t := range s.filter(handler.Listed, obj) {
 		switch {
 		case !s.sweepsFor(t.handler): // another request sweeps for that handler
-		case !t.notBefore.After(s.Now()):
+		case !t.notBefore.After(s.Now()), s.onlyFilters(t.handler):
 			tasks = append(tasks, t.task)
 		case s.hasRoomForTimers():
 			s.schedule(t)

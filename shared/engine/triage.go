@@ -7,6 +7,7 @@ import (
 
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/handler"
+	"github.com/epilog-k8s/epilog/shared/object"
 )
 
 // Triage is an engine that previews for handlers that run in other processes, and replies with the
@@ -19,8 +20,24 @@ func (e *Engine) passesOn() bool { return e.Triage && e.State.Apply }
 
 // passOn notes that the task has planned a change.
 func (s *session) passOn(t task, planned handler.Finding, outcome *Outcome) {
-	outcome.due = []task{t}
+	outcome.due = []timedTask{{task: t}}
 	s.updates[t.handler].notePassedOn(planned)
+}
+
+// onlyFilters is true of an iterative handler in triage. A preview would show only its first step, and double the time for each.
+func (e *Engine) onlyFilters(handler int) bool {
+	return e.passesOn() && e.descriptions[handler].Iterative
+}
+
+// passOnUndecided passes a task on, with its time, unless the brakes would stop any change.
+func (e *Engine) passOnUndecided(ctx context.Context, eventID string, t timedTask) (outcome Outcome) {
+	s := e.newSession(eventID, map[int]*recordUpdate{t.handler: {}})
+	anyChange := handler.Change{Action: handler.ActionUpdate, Target: object.Stub(t.subject)}
+	if stopped := s.checkBrakes(ctx, &write{Change: anyChange, from: e.descriptions[t.handler]}); stopped != nil {
+		s.reportAll(t.task, []handler.Finding{*stopped}, false, &outcome)
+		return outcome
+	}
+	return Outcome{due: []timedTask{t}}
 }
 
 // collectDue keeps a task for the reply. If there are many, or one needs a large listing, the handler must sweep instead.
@@ -44,12 +61,14 @@ func (s *sweep) sweepsFor(handler int) bool {
 }
 
 // workFor returns what each handler must do.
-func (e *Engine) workFor(due []task, handedOver []int) (work []event.HandlerWork) {
+func (e *Engine) workFor(due []timedTask, handedOver []int) (work []event.HandlerWork) {
 	for i, wants := range e.descriptions {
 		item := event.HandlerWork{Name: wants.Name, Sweep: slices.Contains(handedOver, i)}
 		for _, t := range due {
 			if t.handler == i {
-				item.Subjects = append(item.Subjects, event.SubjectOf(t.subject))
+				subject := event.SubjectOf(t.subject)
+				subject.NotBefore = t.notBefore
+				item.Subjects = append(item.Subjects, subject)
 			}
 		}
 		if item.Sweep || item.Subjects != nil {
@@ -62,7 +81,7 @@ func (e *Engine) workFor(due []task, handedOver []int) (work []event.HandlerWork
 // handleWork does this process's part of a reply of triage's.
 func (e *Engine) handleWork(ctx context.Context, ev *event.Event) (Outcome, error) {
 	work, err := event.ParseWork(ev)
-	var tasks []task
+	var tasks []timedTask
 	var sweeps []int
 	for i, wants := range e.descriptions {
 		if e.Triage && slices.Contains(work.Unfinished, wants.Name) {
@@ -77,7 +96,7 @@ func (e *Engine) handleWork(ctx context.Context, ev *event.Event) (Outcome, erro
 		}
 		for _, subject := range work.Handlers[mine].Subjects {
 			if e.Scope.Contains(subject.Namespace) {
-				tasks = append(tasks, task{handler: i, subject: subject.Ref()})
+				tasks = append(tasks, timedTask{task{handler: i, subject: subject.Ref()}, subject.NotBefore})
 			}
 		}
 	}
@@ -89,12 +108,16 @@ func (e *Engine) handleWork(ctx context.Context, ev *event.Event) (Outcome, erro
 	}
 	outcomes := make([]Outcome, len(tasks))
 	var deciding sync.WaitGroup
-	for i, t := range tasks {
-		deciding.Go(func() { outcomes[i] = e.do(ctx, ev.ID(), t) })
+	for i := range tasks {
+		deciding.Go(func() { outcomes[i] = e.doAll(ctx, ev.ID(), tasks[i:i+1]) })
 	}
 	deciding.Wait()
 	for _, other := range outcomes {
 		outcome.merge(other)
+	}
+	// As with a ping, objects that back off alone are left to the next sweep, which would else add a dead letter each time.
+	if _, fromSweep := ev.Extensions()["hop"]; fromSweep && len(tasks) > 0 && outcome.Retry != nil && !outcome.Retry.Cause.ClusterWide() {
+		outcome.Retry = nil
 	}
 	return outcome, err
 }

@@ -165,6 +165,76 @@ func TestTriageWakesNobodyForWhatBacksOff(t *testing.T) {
 	})
 }
 
+func TestWhatIsPassedOnTwiceIsStuck(t *testing.T) {
+	b := newBroker(t, expired("w"))
+	for _, want := range []int{0, 1, 1} {
+		config := b.config()
+		config.Applier, config.Triage = nil, true
+		outcome, err := engine.New(config).Handle(t.Context(), ping())
+
+		require.NoError(t, err)
+		require.NotNil(t, outcome.Reply, "no handler ever gets this")
+		assert.Equal(t, want, b.record().LastSweep.Stuck)
+	}
+}
+
+func TestWhichWorkAsksToBeSentAgain(t *testing.T) {
+	for name, tc := range map[string]struct {
+		event *event.Event
+		cause fault.Cause
+		retry bool
+	}{
+		"an event's":                     {resourceEvent(handler.Updated, expired("w")), fault.WebhookDown, true},
+		"not a sweep's":                  {ping(), fault.WebhookDown, false},
+		"unless the whole cluster fails": {ping(), fault.Unauthorized, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			in := install(t, expired("w"))
+			in.Before = fake.Refuse(fake.Patch, "Workload", tc.cause)
+			config := in.config()
+			config.Applier, config.Triage = nil, true
+			triaged, err := engine.New(config).Handle(t.Context(), tc.event)
+			require.NoError(t, err)
+
+			assert.Equal(t, tc.retry, in.send(triaged.Reply).Retry != nil)
+		})
+	}
+}
+
+// patient is an iterative handler that wants to decide a minute after each event.
+type patient struct{ iterative }
+
+func (patient) Describe() handler.Description {
+	return handler.Description{Name: "patient", Watches: []handler.Watch{{Kind: object.WorkloadKind}}, Iterative: true, TimerHorizon: time.Hour}
+}
+
+func (patient) Filter(_ handler.EventType, obj object.Object) (handler.Request, bool) {
+	return handler.Request{Subject: obj.Header().Ref(), NotBefore: fixture.Now.Add(time.Minute)}, true
+}
+
+func TestAnIterativeHandlerGetsItsTimeAndNothingWhilePaused(t *testing.T) {
+	in, e := install(t), resourceEvent(handler.Updated, expired("w"))
+	config := in.config()
+	config.Handlers = []handler.Handler{patient{}}
+	own := engine.New(config)
+	config.Applier, config.Triage = nil, true
+
+	triaged, err := engine.New(config).Handle(t.Context(), e)
+	require.NoError(t, err)
+	_, err = own.Handle(t.Context(), triaged.Reply)
+	require.NoError(t, err)
+	assert.Equal(t, []time.Time{fixture.Now.Add(time.Minute)}, slices.Collect(maps.Values(maps.Collect(own.Timers()))))
+
+	pause := &state.Pause{ConfigMaps: in.configMaps.Namespace()}
+	_, _, err = pause.Set(t.Context(), true)
+	require.NoError(t, err)
+	config.Brakes = []engine.Brake{pause}
+	triaged, err = engine.New(config).Handle(t.Context(), e)
+	require.NoError(t, err)
+	assert.Nil(t, triaged.Reply)
+	assert.Equal(t, []string{"waiting w: Paused"}, in.findings.Lines())
+}
+
 func TestTriageHeedsTheBrakesAndSpendsNoBudget(t *testing.T) {
 	b := newBroker(t, expired("w"))
 	pause := &state.Pause{ConfigMaps: b.configMaps.Namespace()}

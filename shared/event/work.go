@@ -42,6 +42,8 @@ type Subject struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
+	// NotBefore asks a handler that keeps timers to wait until then.
+	NotBefore time.Time `json:"notBefore,omitzero"`
 }
 
 // SubjectOf returns the subject with that address.
@@ -68,7 +70,7 @@ func (w Work) Event(at time.Time) *Event {
 		e.SetExtension("for"+Triage, "true")
 	}
 	e.SetDataContentType(ce.ApplicationJSON)
-	e.DataEncoded, _ = json.Marshal(w, object.JSON) // strings always encode
+	e.DataEncoded, _ = json.Marshal(w, object.JSON) // it has nothing that cannot be encoded
 	return &e
 }
 

@@ -6,6 +6,7 @@ package state
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -70,11 +71,16 @@ type Summary struct {
 	// Stuck counts the objects that are due but unchanged, or deleted but still there.
 	Stuck       int       `json:"stuck,omitzero"`
 	OldestStuck time.Time `json:"oldestStuck,omitzero"`
+	// PassedOn are the first objects that triage passed on. One that the next sweep passes on again is stuck.
+	PassedOn []types.UID `json:"passedOn,omitempty"`
 }
 
 // Add counts another summary's stuck objects in.
 func (s *Summary) Add(other Summary) {
 	s.Stuck += other.Stuck
+	if room := MaxRefused - len(s.PassedOn); room > 0 && len(other.PassedOn) > 0 {
+		s.PassedOn = slices.Concat(s.PassedOn, other.PassedOn[:min(room, len(other.PassedOn))])
+	}
 	if !other.OldestStuck.IsZero() && (s.OldestStuck.IsZero() || other.OldestStuck.Before(s.OldestStuck)) {
 		s.OldestStuck = other.OldestStuck
 	}

@@ -72,7 +72,7 @@ func TestExemptingTheNamespaceFromKueue(t *testing.T) {
 
 	// By the documented values for Kueue's chart.
 	assertCovered("epilog")
-	s.run(strings.ReplaceAll(documented(t, "helm upgrade kueue"), "oci://registry.k8s.io/kueue/charts/kueue", "'"+kueueChart+"'"))
+	s.run(strings.ReplaceAll(documented(t, "helm upgrade kueue"), `"$KUEUE_CHART"`, "'"+kueueChart+"'"))
 	assertExempt("epilog")
 
 	// By the patch in the notes.

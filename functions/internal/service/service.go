@@ -114,7 +114,7 @@ func (o *Options) Start(ctx context.Context, live settings.Live, report func(han
 		}
 	}()
 	if s.telemetry.Measuring {
-		metrics, err := s.telemetry.Measure(s.Config.State, names)
+		metrics, err := s.telemetry.Measure(s.Config.State, names, s.Config.Triage)
 		if err != nil {
 			return nil, err
 		}

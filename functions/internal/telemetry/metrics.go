@@ -8,6 +8,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+	"golang.org/x/time/rate"
 
 	"github.com/epilog-k8s/epilog/shared/event"
 	"github.com/epilog-k8s/epilog/shared/state"
@@ -41,12 +42,21 @@ var gauges = []gauge{
 		func(r state.Record) float64 { return seconds(r.LastSweep.OldestStuck) }},
 }
 
-// Measure registers epilog's metrics.
-func (t *Telemetry) Measure(store *state.Store, handlers []string) (*Metrics, error) {
+// Measure registers epilog's metrics. A process that reports for handlers that run elsewhere must reread their
+// records, or a total would seem to fall when the handler that raised it scales to zero.
+func (t *Telemetry) Measure(store *state.Store, handlers []string, reread bool) (*Metrics, error) {
+	onceAScrape := rate.Sometimes{Interval: 2 * time.Second}
 	meter := t.meters.Meter("epilog")
 	// eachRecord skips a record that this process has not seen, whose zeros would be lies.
 	eachRecord := func(observe func(metric.Float64Observer, attribute.KeyValue, state.Record)) metric.Float64ObservableOption {
-		return metric.WithFloat64Callback(func(_ context.Context, o metric.Float64Observer) error {
+		return metric.WithFloat64Callback(func(ctx context.Context, o metric.Float64Observer) error {
+			if reread {
+				onceAScrape.Do(func() {
+					for _, handler := range handlers {
+						store.Load(ctx, handler)
+					}
+				})
+			}
 			for _, handler := range handlers {
 				if record := store.Last(handler); !record.Updated.IsZero() {
 					observe(o, attribute.String("handler", handler), record)
