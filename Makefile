@@ -7,10 +7,10 @@ TOOLS := .tools/bin
 UNIT := ./examples/... ./functions/... ./handlers/... ./shared/... ./sources/...
 TAGS := grpcnotrace
 
-.PHONY: help build dist images manifests demo test test-unit bench fuzz lint
+.PHONY: help build dist images manifests demo demo-knative test test-knative test-unit bench fuzz lint
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/epilog
 	CGO_ENABLED=0 go build -tags $(TAGS) -o bin/epilog ./functions/epilog
@@ -34,10 +34,17 @@ demo: ## Watch epilog work on a throwaway API server (KEEP=1 leaves it up to exp
 	@CGO_ENABLED=0 go build -o .tools/build/demo ./test/demo
 	@exec .tools/build/demo $(if $(KEEP),-keep)
 
-test: ## Run every test; installs a control plane and builds Kueue the first time
+demo-knative: ## Watch a Service wake from zero under real Knative; Linux only (KEEP=1 leaves it up to explore)
+	@CGO_ENABLED=0 go build -o .tools/build/demo ./test/demo
+	@exec test/knative/cluster.sh run $(if $(KEEP),-keep) .tools/build/demo -knative
+
+test: ## Run every test but test-knative; installs a control plane and builds Kueue the first time
 	$(INSTALL) control-plane kube-apiserver-1.34.0 kueue helm promtool weed
 	go test -timeout 40m $(TESTFLAGS) ./...
 	go -C test/serving test -count=1 $(TESTFLAGS) ./...
+
+test-knative: ## Test the chart under real Knative, which it builds the first time; Linux only (KEEP=1 leaves it up)
+	exec test/knative/cluster.sh run $(if $(KEEP),-keep) go test -tags knative -count=1 -v -timeout 40m $(TESTFLAGS) ./test/knative
 
 test-unit: ## Run the tests that need no server
 	go test $(TESTFLAGS) $(UNIT)
@@ -54,6 +61,6 @@ fuzz: ## Fuzz each parser for FUZZTIME
 
 lint: ## Run go vet and golangci-lint, which also holds the import directions
 	$(INSTALL) golangci-lint
-	go vet ./...
+	go vet -tags knative ./...
 	$(TOOLS)/golangci-lint run
 	cd test/serving && go vet ./... && ../../$(TOOLS)/golangci-lint run

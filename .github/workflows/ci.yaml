@@ -20,4 +20,6 @@ jobs:
           cache-dependency-path: "**/go.sum"
       # The control plane comes from conda-forge, since setup-envtest has no controller manager.
       - uses: mamba-org/setup-micromamba@v2
+      # make test-knative runs its cluster in user namespaces, which Ubuntu restricts.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

@@ -42,7 +42,7 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		return fmt.Errorf("write administrator's token: %w", err)
 	}
 
-	process, err := c.run(ctx, c.apiServerName, []string{
+	process, err := c.run(ctx, c.apiServerName, append([]string{
 		"--etcd-servers=" + c.etcdURL,
 		"--bind-address=" + c.apiServerIP,
 		"--secure-port=" + strconv.Itoa(c.apiServerPort),
@@ -53,12 +53,11 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		"--tls-private-key-file=" + c.certificate.keyFile,
 		"--token-auth-file=" + tokenFile,
 		"--authorization-mode=RBAC",
-		"--disable-admission-plugins=ServiceAccount",
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=" + c.certificate.keyFile,
 		"--service-account-signing-key-file=" + c.certificate.keyFile,
 		"--service-cluster-ip-range=10.0.0.0/16",
-	}, all(c.answers(c.Config.Host+"/readyz"), c.hasDefaultNamespace))
+	}, c.apiServerFlags...), all(c.answers(c.Config.Host+"/readyz"), c.hasDefaultNamespace))
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func newCertificate(dir, apiServerIP string) (certificate, error) {
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		IPAddresses:           []net.IP{net.ParseIP(loopback), net.ParseIP(apiServerIP)},
-		DNSNames:              []string{"localhost", "kueue-ca", kueueWebhookHost},
+		DNSNames:              []string{"localhost", "kubernetes.default.svc", "kueue-ca", kueueWebhookHost},
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -32,6 +33,12 @@ type Options struct {
 	Workloads WorkloadAPI
 	// Address is the IP address at which the API server listens, by default on loopback.
 	Address string
+	// Port is the API server's port, by default a free one.
+	Port int
+	// ServiceAccountAdmission gives pods their tokens. It needs the controller that makes each namespace's default account.
+	ServiceAccountAdmission bool
+	// APIServerFlags come after the default flags.
+	APIServerFlags []string
 	// APIServer is the name under which install.sh installs the API server, by default kube-apiserver.
 	APIServer string
 }
@@ -48,12 +55,13 @@ type Cluster struct {
 	// Kubeconfig is the path of an administrator's kubeconfig.
 	Kubeconfig string
 
-	dir           string
-	certificate   certificate
-	etcdURL       string
-	apiServerName string
-	apiServerIP   string
-	apiServerPort int
+	dir            string
+	certificate    certificate
+	etcdURL        string
+	apiServerName  string
+	apiServerIP    string
+	apiServerPort  int
+	apiServerFlags []string
 
 	mu        sync.Mutex
 	processes []*Process
@@ -66,9 +74,8 @@ type Cluster struct {
 // logger that was set earlier stays.
 var setDefaultLogger = sync.OnceFunc(func() { ctrllog.SetLogger(klog.Background()) })
 
-// Start runs etcd and an API server with RBAC on and ServiceAccount admission
-// off. If it fails, or ctx ends or Ctrl-C is pressed meanwhile, it leaves nothing
-// behind.
+// Start runs etcd and an API server with RBAC on. If it fails, or ctx ends or
+// Ctrl-C is pressed meanwhile, it leaves nothing behind.
 func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	setDefaultLogger()
 	ctx, release := signal.NotifyContext(ctx, os.Interrupt)
@@ -92,10 +99,16 @@ func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
 	if err := c.startEtcd(ctx); err != nil {
 		return err
 	}
-	if c.apiServerPort, err = freePort(); err != nil {
-		return err
+	c.apiServerPort, c.apiServerFlags = opts.Port, opts.APIServerFlags
+	if opts.Port == 0 {
+		if c.apiServerPort, err = freePort(); err != nil {
+			return err
+		}
 	}
-	if err := c.createClients(); err != nil {
+	if !opts.ServiceAccountAdmission {
+		c.apiServerFlags = append([]string{"--disable-admission-plugins=ServiceAccount"}, c.apiServerFlags...)
+	}
+	if err := c.createAdministrator(); err != nil {
 		return err
 	}
 	if err := c.startAPIServer(ctx); err != nil {
@@ -107,14 +120,33 @@ func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
 	return c.InstallKueueCRDs(ctx, opts.Workloads)
 }
 
-func (c *Cluster) createClients() (err error) {
+// Connect returns a cluster that another process runs, and that stores Kueue's v1beta2. Only
+// the methods that work through the API server can be used.
+func Connect(kubeconfig string) (*Cluster, error) {
+	setDefaultLogger()
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("connect to control plane: %w", err)
+	}
+	c := &Cluster{Config: config, Kubeconfig: kubeconfig, workloads: V1beta2}
+	return c, c.createClients()
+}
+
+func (c *Cluster) createAdministrator() (err error) {
 	c.Config = &rest.Config{
 		Host:            "https://" + net.JoinHostPort(c.apiServerIP, strconv.Itoa(c.apiServerPort)),
 		BearerToken:     rand.Text(),
 		TLSClientConfig: rest.TLSClientConfig{CAData: c.certificate.certPEM},
-		QPS:             -1,
-		WarningHandler:  rest.NoWarnings{}, // Every use of v1beta1 draws one.
 	}
+	if c.Kubeconfig, err = c.KubeconfigFor(""); err != nil {
+		return err
+	}
+	return c.createClients()
+}
+
+func (c *Cluster) createClients() (err error) {
+	c.Config.QPS = -1
+	c.Config.WarningHandler = rest.NoWarnings{} // Every use of v1beta1 draws one.
 
 	scheme := runtime.NewScheme()
 	types := runtime.NewSchemeBuilder(
@@ -132,8 +164,7 @@ func (c *Cluster) createClients() (err error) {
 	if c.Clientset, err = kubernetes.NewForConfig(c.Config); err != nil {
 		return fmt.Errorf("create clientset: %w", err)
 	}
-	c.Kubeconfig, err = c.KubeconfigFor("")
-	return err
+	return nil
 }
 
 // Stop ends every process of the cluster and removes its files. Calling it again

@@ -58,20 +58,6 @@ func Tool(ctx context.Context, name string) (path string, err error) {
 	return path, nil
 }
 
-// Prefetch downloads what Start and Build need, for a test that then leaves the network.
-func Prefetch(ctx context.Context) error {
-	if _, err := Tool(ctx, "kube-apiserver"); err != nil {
-		return err
-	}
-	if _, err := kueueComponent(ctx, ""); err != nil {
-		return err
-	}
-	if output, err := command(ctx, "go", "list", "-deps", "./functions/...").CombinedOutput(); err != nil {
-		return fmt.Errorf("download modules: %w: %s", err, lastLines(string(output), 10))
-	}
-	return nil
-}
-
 var builds = struct {
 	sync.Mutex
 	done map[string]bool

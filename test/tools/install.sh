@@ -7,9 +7,9 @@
 # only when that changes, so calling this before every use costs next to nothing.
 set -euo pipefail
 
-readonly names='control-plane kube-apiserver-1.34.0 kueue golangci-lint helm ko promtool weed'
+readonly names='control-plane kube-apiserver-1.34.0 kueue knative golangci-lint helm ko promtool weed'
 
-# etcd and Kueue are pinned in the go.mod beside this script.
+# etcd and Kueue are pinned in the go.mod beside this script, and Knative and crane in knative/go.mod.
 readonly kubernetes_version=1.34.3
 readonly setup_envtest=sigs.k8s.io/controller-runtime/tools/setup-envtest@release-0.22
 readonly golangci_lint_version=2.12.2
@@ -121,7 +121,18 @@ control_plane_from_conda() {
   from_module etcd go.etcd.io/etcd/server/v3
 }
 
-module_checksum() { cat "$module/go.mod" "$module/go.sum" | cksum; }
+# module_checksum [FOLDER]
+module_checksum() { cat "$module/${1:-.}"/go.{mod,sum} | cksum; }
+
+# knative_from_module builds crane, and each of Knative's programs into a folder named after its import path,
+# since Serving and Eventing both have a controller and a webhook.
+knative_from_module() {
+  local package
+  for package in $(go -C "$module/knative" list tool); do
+    CGO_ENABLED=0 go -C "$module/knative" build -ldflags '-s -w' -o "$tools/go/$package/" "$package"
+  done
+  link "$tools/go/github.com/google/go-containerregistry/cmd/crane/crane"
+}
 
 install_control_plane() {
   local programs='etcd kube-apiserver kubectl' assets
@@ -214,6 +225,7 @@ for name in "$@"; do
     control-plane) install_control_plane ;;
     kube-apiserver-1.34.0) ensure "$name" "$name" 1.34.0 old_api_server 1.34.0 ;;
     kueue) ensure kueue kueue "$(module_checksum)" from_module kueue sigs.k8s.io/kueue/cmd/kueue ;;
+    knative) ensure knative crane "$(module_checksum knative)" knative_from_module ;;
     golangci-lint) install_program golangci-lint "$golangci_lint_version" golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint ;;
     helm) install_program helm "$helm_version" kubernetes-helm helm.sh/helm/v4/cmd/helm ;;
     ko) install_program ko "$ko_version" ko github.com/google/ko ;;

@@ -1,5 +1,0 @@
-apply: true
-retention: 1h
-createNamespace: true
-knative:
-  pingSchedule: "*/3 * * * * *"
