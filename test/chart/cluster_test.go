@@ -108,7 +108,7 @@ func (r release) sweep(t *testing.T) running {
 		require.NoError(t, err)
 		health := freeAddress(t)
 		process := exec.CommandContext(t.Context(), path, container.Args...)
-		process.Env, process.Stderr = append(env, "EPILOG_HEALTH_LISTEN="+health), t.Output()
+		process.Env, process.Stderr = slices.Concat(env, []string{"EPILOG_HEALTH_LISTEN=" + health}), t.Output()
 		require.NoError(t, process.Start())
 		t.Cleanup(func() { _ = process.Wait() }) // The end of the test kills it.
 		for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {

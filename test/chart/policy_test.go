@@ -36,7 +36,7 @@ func TestTheChartRefusesThePoliciesThatAProcessRefuses(t *testing.T) {
 		`{default: 999999d}`:                         false,
 		`{default: 12h1d}`:                           false,
 		`{default: ""}`:                              false,
-		`{defualt: 7d}`:                              false,
+		`{defaults: 7d}`:                             false,
 		`{version: 2}`:                               false,
 		`{rules: [{name: a}]}`:                       false,
 		`{rules: [{name: "", keepFor: 1d}]}`:         false,

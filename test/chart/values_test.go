@@ -127,7 +127,7 @@ func TestMistakenValuesAreRefused(t *testing.T) {
 		"metrics.podMonitor=true,metrics.enabled=false": "needs metrics.enabled",
 
 		"retention=7d,policy.default=1d":                        "give only one",
-		"policy.defualt=7d":                                     "defualt",
+		"policy.defaults=7d":                                    "defaults",
 		"retention=1h2d":                                        "retention",
 		"minAge=999999d":                                        "minAge",
 		"standalone.sweepEvery=0s":                              "sweepEvery",
