@@ -55,6 +55,8 @@ var (
 			with("metadata", metadataFields).with("spec", specFields).with("status", statusFields)
 
 	findingFields = keep("handler", "kind", "namespace", "name", "uid", "action", "state", "reason", "message", "written", "time", "event", "quota")
+
+	workFields = keep("unfinished").with("handlers", keep("name", "sweep").with("subjects", keep("group", "kind", "namespace", "name")))
 )
 
 // isPodCount lets one message through. It holds only two numbers, and nothing else says that a pod group failed.

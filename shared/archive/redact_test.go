@@ -43,3 +43,17 @@ func TestAStoredGroupKeepsItsOutcomeAndNoOtherMessage(t *testing.T) {
 		})
 	}
 }
+
+func TestStoredWorkCanStillBeDone(t *testing.T) {
+	work := event.Work{Unfinished: []string{"orphanpod"}, Handlers: []event.HandlerWork{
+		{Name: "workloadgc", Sweep: true, Subjects: []event.Subject{{Group: "kueue.x-k8s.io", Kind: "Workload", Namespace: "a", Name: "w"}}},
+	}}
+	s, dir := open(t, false)
+	require.NoError(t, s.Append(t.Context(), *work.Event(fixture.Now)))
+
+	stored, err := event.FromJSON([]byte(files(t, dir, archive.Window{})[0]))
+	require.NoError(t, err)
+	got, err := event.ParseWork(&stored)
+	require.NoError(t, err)
+	assert.Equal(t, work, got)
+}

@@ -3,6 +3,7 @@ package event
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	ce "github.com/cloudevents/sdk-go/v2/event"
@@ -54,6 +55,22 @@ func SubjectOf(ref object.Ref) Subject {
 // Ref returns the subject's address.
 func (s Subject) Ref() object.Ref {
 	return object.Ref{Kind: schema.GroupKind{Group: s.Group, Kind: s.Kind}, Namespace: s.Namespace, Name: s.Name}
+}
+
+// Sweeps reports whether any function is asked to sweep.
+func (w Work) Sweeps() bool {
+	return len(w.Unfinished) > 0 || slices.ContainsFunc(w.Handlers, func(h HandlerWork) bool { return h.Sweep })
+}
+
+// Only returns the work on the subjects that pass. It asks for no sweep, since that could reach any subject.
+func (w Work) Only(passes func(handler string, subject Subject) bool) (part Work) {
+	for _, h := range w.Handlers {
+		subjects := slices.DeleteFunc(slices.Clone(h.Subjects), func(s Subject) bool { return !passes(h.Name, s) })
+		if len(subjects) > 0 {
+			part.Handlers = append(part.Handlers, HandlerWork{Name: h.Name, Subjects: subjects})
+		}
+	}
+	return part
 }
 
 // Event returns the event that carries the work, or nil if there is none.

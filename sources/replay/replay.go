@@ -24,6 +24,8 @@ const (
 type Replay struct {
 	// References counts the events that named an object without carrying it, and Objects those that carried one.
 	References, Objects int
+	// Work counts triage's events, which also carry only names.
+	Work int
 
 	engine     *engine.Engine
 	world      *world
@@ -82,6 +84,9 @@ func (r *Replay) Feed(ctx context.Context, e *event.Event) error {
 		at = object.LastTransition(obj) // the event was sent no earlier
 	}
 	r.Advance(ctx, at)
+	if e.Type() == event.WorkType {
+		r.Work++
+	}
 	if e.Type() == event.PingType {
 		r.sweep(ctx, e.ID())
 	}

@@ -64,6 +64,14 @@ func (u *unseen) seeEvent(e *event.Event) {
 	if err == nil && aboutObject {
 		u.see(hint.Ref)
 	}
+	if e.Type() == event.WorkType {
+		work, _ := event.ParseWork(e) // what cannot be read shows nothing
+		for _, h := range work.Handlers {
+			for _, subject := range h.Subjects {
+				u.see(subject.Ref())
+			}
+		}
+	}
 }
 
 func (u *unseen) err() error {

@@ -57,6 +57,18 @@ func (r *replayCommand) liveReplay(ctx context.Context, records iter.Seq[stored.
 	var ping *stored.Record
 	looked := lru.New(remembered)
 	for record := range records {
+		if record.Event.Type() == event.WorkType {
+			work, err := event.ParseWork(&record.Event)
+			if err != nil {
+				r.complain(&record, err)
+			}
+			if work.Sweeps() {
+				ping = &record
+			}
+			if fresh := inPlaceOf(&record.Event, work.Only(firstTimeIn(looked))); fresh != nil {
+				workers.Go(func() error { return handle(record, fresh) })
+			}
+		}
 		hint, aboutObject, err := event.ParseHint(&record.Event)
 		if err != nil {
 			r.complain(&record, err)
@@ -76,6 +88,7 @@ func (r *replayCommand) liveReplay(ctx context.Context, records iter.Seq[stored.
 	}
 	err = workers.Wait()
 	if working = ctx; err == nil && ping != nil { // one sweep answers them all
+		ping.Event.SetType(event.PingType)
 		err = handle(*ping, &ping.Event)
 	}
 
@@ -89,6 +102,19 @@ func (r *replayCommand) liveReplay(ctx context.Context, records iter.Seq[stored.
 		err = errReported
 	}
 	return cmp.Or(printErr, err)
+}
+
+// firstTimeIn passes each of a handler's subjects once.
+func firstTimeIn(looked *lru.Cache) func(string, event.Subject) bool {
+	type key struct {
+		handler string
+		subject event.Subject
+	}
+	return func(name string, subject event.Subject) bool {
+		_, repeated := looked.Get(key{name, subject})
+		looked.Add(key{name, subject}, nil)
+		return !repeated
+	}
 }
 
 // once drops a finding that has been reported before, as when many events are about one pod group.

@@ -46,6 +46,9 @@ func (r *replayCommand) offlineReplay(ctx context.Context, records iter.Seq[stor
 	if err := unseen.err(); err != nil {
 		return err
 	}
+	if timeline.Work > 0 && timeline.Objects == 0 {
+		return fmt.Errorf("%s from triage, which names objects but does not show them; replay those with --live", count(timeline.Work, "event"))
+	}
 	if timeline.References > 0 {
 		why := fmt.Errorf("%s in Reference mode, which names objects but does not show them; replay those with --live",
 			count(timeline.References, "event"))

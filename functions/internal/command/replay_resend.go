@@ -33,14 +33,14 @@ func (r *replayCommand) resend(ctx context.Context, records iter.Seq[stored.Reco
 	unseen := newUnseen(scope)
 	for record := range records {
 		unseen.seeEvent(&record.Event)
-		// A ping names no namespace, and would start a sweep of all that its receiver may touch.
-		if hint, _, _ := event.ParseHint(&record.Event); !scope.Contains(hint.Ref.Namespace) {
+		e := within(scope, &record.Event)
+		if e == nil {
 			continue
 		}
 		if err := pace.Wait(ctx); err != nil {
 			return err
 		}
-		if err := sender.Send(ctx, withoutDeliveryHistory(&record.Event)); err == nil {
+		if err := sender.Send(ctx, withoutDeliveryHistory(e)); err == nil {
 			sent, failures = sent+1, 0
 		} else if r.complain(&record, err); failures+1 == giveUpAfter {
 			return fmt.Errorf("gave up after %d failures in a row, at %s", giveUpAfter, record.Where())
@@ -49,6 +49,28 @@ func (r *replayCommand) resend(ctx context.Context, records iter.Seq[stored.Reco
 		}
 	}
 	return unseen.err()
+}
+
+// within returns the part of an event that is about the scope, or nil.
+// A ping names no namespace, and would start a sweep of all that its receiver may touch.
+func within(scope object.Scope, e *event.Event) *event.Event {
+	if e.Type() == event.WorkType && !scope.All {
+		work, _ := event.ParseWork(e) // what cannot be read names no namespace either
+		return inPlaceOf(e, work.Only(func(_ string, subject event.Subject) bool { return scope.Contains(subject.Namespace) }))
+	}
+	if hint, _, _ := event.ParseHint(e); !scope.Contains(hint.Ref.Namespace) {
+		return nil
+	}
+	return e
+}
+
+// inPlaceOf returns an event with a part of the original's work, or nil if that is empty.
+func inPlaceOf(original *event.Event, part event.Work) *event.Event {
+	e := part.Event(original.Time())
+	if e != nil {
+		e.SetID(original.ID())
+	}
+	return e
 }
 
 // withoutDeliveryHistory removes what a Broker added when it gave up. An old time to live would get the event dropped.

@@ -1,15 +1,20 @@
 package command_test
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 const examples = "../../../examples/"
+
+const deadWork = `{"specversion": "1.0", "id": "1", "source": "epilog.dev/triage", "type": "dev.epilog.work", "forworkloadgc": "true", "data": {"handlers": [
+	{"name": "workloadgc", "sweep": true, "subjects": [{"kind": "Workload", "namespace": "a", "name": "x"}, {"kind": "Workload", "namespace": "b", "name": "y"}]}]}}`
 
 func TestReplay(t *testing.T) {
 	const recording = "replay " + examples + "resource-mode.jsonl"
@@ -29,6 +34,7 @@ func TestReplay(t *testing.T) {
 		{"the rest are still replayed", "oops\n", recording + " -", 1, ": 5 planned."},
 		{"a missing file", "", "replay absent.jsonl", 1, "absent.jsonl: no such file"},
 		{"references", "", "replay " + examples + "reference-mode.jsonl", 1, "--live"},
+		{"work from triage", deadWork, "replay -", 1, "1 event from triage"},
 		{"a dump in place of events", "", "replay " + examples + "cluster-dump.json", 1, "--from-dump"},
 		{"apply without live", "", recording + " --apply", 2, "--apply needs --live"},
 		{"a time without a zone", "", recording + " --since 2027-01-01T06:00:00", 2, "with its zone"},
@@ -70,4 +76,19 @@ func TestResend(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestResentWorkKeepsToTheChosenNamespaces(t *testing.T) {
+	bodies := make(chan string, 1)
+	broker := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- string(body)
+	}))
+	defer broker.Close()
+
+	got := epilog(t, deadWork, "replay - -n b --to "+broker.URL)
+
+	require.Zero(t, got.status, got.err)
+	require.Len(t, bodies, 1)
+	assert.JSONEq(t, `{"handlers": [{"name": "workloadgc", "subjects": [{"kind": "Workload", "namespace": "b", "name": "y"}]}]}`, <-bodies)
 }
