@@ -20,13 +20,20 @@ const exitInterrupted = 130
 
 func main() {
 	keep := flag.Bool("keep", false, "Leave the cluster up, with fresh stuck objects, until Ctrl-C")
+	knative := flag.Bool("knative", false, "Show the chart at work instead, in the cluster of test/knative/cluster.sh")
 	flag.Parse()
 
 	// The handler stays until the end, so that a second Ctrl-C cannot cut the clean-up short.
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE) // Nor can a pager that quits.
 
-	switch err := run(ctx, newNarrator(os.Stdout), *keep); {
+	var err error
+	if *knative {
+		err = runKnative(ctx, newNarrator(os.Stdout))
+	} else {
+		err = run(ctx, newNarrator(os.Stdout), *keep)
+	}
+	switch {
 	case err == nil:
 	case ctx.Err() != nil:
 		fmt.Fprintln(os.Stderr, "demo: interrupted")

@@ -48,7 +48,7 @@ END
 # set_environment points every tool at this cluster, and none at the user's own.
 set_environment() {
   unset "${!EPILOG_@}" "${!HELM_@}" "${!KO_@}" {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
-  export PATH=$PWD/.tools/bin:$PATH TMPDIR=$dir/tmp GOPROXY=off
+  export PATH=$dir/ko-app:$PWD/.tools/bin:$PATH TMPDIR=$dir/tmp GOPROXY=off
   export KUBECONFIG=$dir/kubeconfig KUBECACHEDIR=$dir/kubectl DOCKER_CONFIG=$dir/docker
   export KO_DOCKER_REPO=10.96.0.2:5000/epilog KO_DEFAULTBASEIMAGE=10.96.0.2:5000/base
   KO_DEFAULTPLATFORMS=linux/$(go env GOARCH)

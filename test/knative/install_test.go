@@ -60,6 +60,7 @@ func installsAsDocumented(s *scene) {
 	s.create(old)
 	s.awaitLog(triage, old.API().GetName(), `"planned"`)
 	assert.Contains(s, s.shell("kubectl logs -n epilog -l app.kubernetes.io/component=triage --tail=-1"), old.API().GetName())
+	assert.Contains(s, s.documented("epilog sweep"), old.API().GetName())
 	assert.Empty(s, s.deliveries(began, toHandlers), "an installation that observes wakes no handler")
 
 	s.documented("helm upgrade")
@@ -123,15 +124,15 @@ func uninstallsCleanly(s *scene) {
 // uninstall makes room for a scenario that starts from nothing.
 func (s *scene) uninstall() {
 	s.Helper()
-	s.shell("helm uninstall epilog -n epilog --ignore-not-found")
+	s.shell("helm uninstall epilog -n epilog --ignore-not-found; kubectl delete configmap epilog-brakes epilog-budget -n epilog --ignore-not-found")
 	s.awaitNothingLeft()
 }
 
 func (s *scene) awaitNothingLeft() {
 	s.Helper()
-	// Events expire by themselves, and Kubernetes puts the last two in every namespace.
+	// Events expire by themselves. Every namespace has the default account and the root certificate, and the brakes are meant to stay.
 	const leftovers = `kinds=$(kubectl api-resources --namespaced --verbs=list -o name | grep -v '^events' | paste -sd,)
-		kubectl get "$kinds" -n epilog -o name | sed '/^serviceaccount\/default$/d; /^configmap\/kube-root-ca.crt$/d'
+		kubectl get "$kinds" -n epilog -o name | sed -E '/^(serviceaccount.default|configmap.(kube-root-ca.crt|epilog-brakes|epilog-budget))$/d'
 		kubectl get clusterroles,clusterrolebindings,roles,rolebindings -A -o name | sed -n /epilog/p`
 	s.await("nothing of the release is left", func() error {
 		// The pods are the last to go, and the full search is slow.

@@ -23,11 +23,15 @@ var scenarios = []struct {
 	{"Jobs that need nothing wake no handler", leavesHandlersAtZero},
 	{"each handler makes a fix from zero", fixesFromZero},
 	{"a backlog takes few requests", collectsABacklog},
+	{"a new namespace costs no access review", servesANewNamespace},
 	{"Kueue is down and the namespace is exempt", collectsFromZeroWithoutKueue},
 	{"Kueue is down and the namespace is not exempt", staysUpWithoutAnExemption},
 	{"a change of delivery doubles no subscriber", changesDelivery},
+	{"a dead letter is counted, stored and replayed", replaysADeadLetter},
 	{"a sweep outlasts an upgrade and a kill", sweepsThroughAnUpgradeAndAKill},
-	{"uninstalling leaves nothing", uninstallsCleanly},
+	{"OIDC admits only the Triggers", checksSenders},
+	{"uninstalling leaves only the brakes", uninstallsCleanly},
+	{"the first release upgrades", upgradesTheFirstRelease},
 }
 
 func TestTheChartUnderKnative(t *testing.T) {
@@ -41,7 +45,7 @@ func TestTheChartUnderKnative(t *testing.T) {
 
 	s := newScene(t, cluster)
 	s.documented("make images")
-	s.shell(`image=$KO_DOCKER_REPO/epilog; crane export "$image:$(crane ls "$image" | sed -n 1p)" - | tar -x --no-same-owner -C ` + client.Dir)
+	s.check(client.UnpackCommandLine(s.ctx))
 
 	for _, scenario := range scenarios {
 		if !t.Run(scenario.name, func(t *testing.T) { scenario.run(newScene(t, cluster)) }) {

@@ -27,8 +27,6 @@ import (
 const (
 	team   = fixture.Namespace
 	triage = event.Triage
-	// epilog is the command line, from its image.
-	epilog = client.Dir + "/ko-app/epilog"
 )
 
 // A scene is one scenario's view of the cluster. Its methods fail the test instead of returning errors.

@@ -44,3 +44,9 @@ func RunDocumented(ctx context.Context, start string) (output string, err error)
 	}
 	return Shell(ctx, "export DIST="+filepath.Dir(ImageValues)+"; "+strings.ReplaceAll(command, "dist/images.yaml", ImageValues))
 }
+
+// UnpackCommandLine takes epilog out of the image that "make images" has pushed, into a folder on the PATH.
+func UnpackCommandLine(ctx context.Context) error {
+	_, err := Shell(ctx, `crane export "$KO_DOCKER_REPO/epilog@$(sed -n 's/^ *epilog: //p' `+ImageValues+`)" - | tar -x --no-same-owner -C `+Dir)
+	return err
+}

@@ -1,0 +1,41 @@
+{{/* The entries of handlers.yaml that are to be installed, by name. */}}
+{{- define "epilog.handlers" }}
+{{- $known := .Files.Get "handlers.yaml" | fromYaml }}
+{{- $chosen := dict }}
+{{- range .Values.handlers }}
+{{- if not (hasKey $known .) }}
+{{- fail (printf "handlers: there is no %q; choose from %s" . (keys $known | sortAlpha | join ", ")) }}
+{{- end }}
+{{- end }}
+{{- range $name, $handler := $known }}
+{{- if or (has $name $.Values.handlers) (not (or $.Values.handlers $handler.optional)) }}
+{{- $_ := set $chosen $name $handler }}
+{{- end }}
+{{- end }}
+{{- toYaml $chosen }}
+{{- end }}
+
+{{/* The entries of feeds.yaml that those handlers need, each with the rule for watching it. */}}
+{{- define "epilog.feeds" }}
+{{- $known := .Files.Get "feeds.yaml" | fromYaml }}
+{{- $needed := dict }}
+{{- range include "epilog.handlers" . | fromYaml }}
+{{- range keys .feeds }}
+{{- $feed := required (printf "feeds.yaml has no %q" .) (index $known .) }}
+{{- $rule := dict "apiGroups" (list $feed.group) "resources" (list $feed.resource) "verbs" (list "get" "list" "watch") }}
+{{- $_ := set $needed . (set $feed "rule" $rule) }}
+{{- end }}
+{{- end }}
+{{- toYaml $needed }}
+{{- end }}
+
+{{/* Any version but the stored one needs Kueue's conversion webhook, which is down whenever Kueue is. */}}
+{{- define "epilog.kueueVersion" }}
+{{- $version := .Values.knative.kueueVersion }}
+{{- if not $version }}
+{{- range lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "workloads.kueue.x-k8s.io" | dig "spec" "versions" list }}
+{{- if .storage }}{{ $version = .name }}{{ end }}
+{{- end }}
+{{- end }}
+{{- $version | default "v1beta2" }}
+{{- end }}

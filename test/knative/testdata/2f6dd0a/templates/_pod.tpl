@@ -1,0 +1,93 @@
+{{- define "epilog.metricsPort" }}9464{{ end }}
+
+{{/*
+A pod spec that Knative Serving accepts with its default feature flags. It ends inside the container. Takes a dict of
+  root     $
+  program  the directory under functions/
+  account  the ServiceAccount
+  env      variables beyond the common ones
+  stores   whether it gets the storage's settings, credentials and volume
+*/}}
+{{- define "epilog.pod" -}}
+{{- $storage := ternary .root.Values.storage dict (not (empty .stores)) -}}
+{{- $_ := merge .env (dict "EPILOG_ARCHIVE" $storage.archive "EPILOG_STORE_WHOLE_OBJECTS" $storage.wholeObjects) -}}
+{{- range list $storage.record $storage.archive }}
+{{- if and . (not (hasPrefix "s3://" .)) (not (and $storage.claimName (hasPrefix "/store/" .))) }}
+{{- fail (printf "storage: %q must be an s3:// URL, or a folder under /store/ with storage.claimName set" .) }}
+{{- end }}
+{{- end -}}
+serviceAccountName: {{ .account }}
+enableServiceLinks: false
+{{- with .root.Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- with $storage.claimName }}
+securityContext: {fsGroup: 65532}
+{{- end }}
+{{- $policy := .root.Values.policy }}
+{{- if or $storage.claimName $policy }}
+volumes:
+  {{- with $storage.claimName }}
+  - {name: store, persistentVolumeClaim: {claimName: {{ quote . }}}}
+  {{- end }}
+  {{- if $policy }}
+  - {name: policy, configMap: {name: epilog-policy}}
+  {{- end }}
+{{- end }}
+containers:
+  - name: {{ .program }}
+    {{- with .root.Values.image.repository }}
+    image: {{ . }}/{{ $.program }}:{{ $.root.Values.image.tag | default $.root.Chart.AppVersion }}
+    {{- else }}
+    image: ko://github.com/epilog-k8s/epilog/functions/{{ .program }}
+    {{- end }}
+    env:
+      {{- range $name, $value := merge .env (include "epilog.env" .root | fromYaml) }}
+      {{- if $value }}
+      - {name: {{ $name }}, value: {{ quote $value }}}
+      {{- end }}
+      {{- end }}
+    {{- with $storage.secretName }}
+    envFrom:
+      - secretRef: {name: {{ quote . }}}
+    {{- end }}
+    {{- if or $storage.claimName $policy }}
+    volumeMounts:
+      {{- if $storage.claimName }}
+      - {name: store, mountPath: /store}
+      {{- end }}
+      {{- if $policy }}
+      - {name: policy, mountPath: /policy, readOnly: true}
+      {{- end }}
+    {{- end }}
+    resources:
+      {{- toYaml .root.Values.resources | nindent 6 }}
+    securityContext:
+      allowPrivilegeEscalation: false
+      capabilities: {drop: [ALL]}
+      readOnlyRootFilesystem: true
+      runAsNonRoot: true
+      seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{/* The variables of every process. Those that are empty or false are left out. */}}
+{{- define "epilog.env" }}
+EPILOG_APPLY: {{ .Values.apply }}
+EPILOG_ALL_NAMESPACES: {{ empty .Values.namespaces }}
+EPILOG_NAMESPACE: {{ join "," .Values.namespaces | quote }}
+EPILOG_RETENTION: {{ quote .Values.retention }}
+EPILOG_POLICY: {{ if .Values.policy }}/policy/policy.yaml{{ end }}
+{{- /* The policy is read at the start, so a change must make new pods. */}}
+POLICY_CHECKSUM: {{ with .Values.policy }}{{ toYaml . | sha256sum | quote }}{{ end }}
+EPILOG_MAX_CHANGES_PER_HOUR: {{ with .Values.maxChangesPerHour }}{{ int . | quote }}{{ end }}
+EPILOG_MIN_AGE: {{ quote .Values.minAge }}
+EPILOG_STATE_NAMESPACE: {{ quote .Release.Namespace }}
+EPILOG_SWEEP_DEADLINE: {{ .Values.sweepDeadlineSeconds }}s
+EPILOG_METRICS_LISTEN: {{ if .Values.metrics.enabled }}":{{ include "epilog.metricsPort" . }}"{{ end }}
+K_SINK: {{ quote .Values.sink }}
+K_LOGGING_CONFIG: {{ with .Values.logging }}{{ toJson . | quote }}{{ end }}
+K_OBSERVABILITY_CONFIG: {{ with .Values.observability }}{{ toJson . | quote }}{{ end }}
+{{- end }}

@@ -1,0 +1,91 @@
+# knative: one Service for each handler. standalone: one Deployment of "epilog run".
+mode: knative
+
+# Make the changes, and grant the verbs for them. Otherwise epilog only reports.
+apply: false
+# Delete Workloads this long after they finish, such as 7d, or 0s for at once. Empty keeps them.
+retention: ""
+# Retention rules, in the form of a policy file. Workloads that no rule matches get "retention".
+policy: {}
+# The most changes to make in any hour, across all handlers. 0 is no limit.
+maxChangesPerHour: 0
+# How old an object must be before a missing owner or Workload counts as gone.
+minAge: 2m
+
+# The handlers to install. Empty means all that are not optional in handlers.yaml.
+handlers: []
+# The namespaces to work in, which must exist. Empty means all.
+namespaces: []
+# More kinds that own Workloads, as in {example.com: [trainingruns]}.
+extraOwners: {}
+
+# Render the release's Namespace too. For "helm template"; "helm install" needs it to exist.
+createNamespace: false
+
+image:
+  # Images are REPOSITORY/NAME:TAG. Empty gives ko:// references, for "ko apply".
+  repository: ""
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullSecrets: []
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+
+# How long a sweep works before it stores its place. All timeouts follow from it.
+sweepDeadlineSeconds: 60
+
+# A URL that is sent a CloudEvent for each applied or blocked change (K_SINK).
+sink: ""
+# K_LOGGING_CONFIG, as in {loglevel.workloadgc: debug}.
+logging: {}
+# K_OBSERVABILITY_CONFIG. Its metrics count only if metrics.enabled is false.
+observability: {}
+
+storage:
+  # Where events are stored: s3://BUCKET/PREFIX, or a folder under /store/. In Knative
+  # mode this installs the recorder as the dead-letter sink. Standalone records every event.
+  record: ""
+  # Subscribe the recorder to all events too.
+  recordEverything: false
+  # Where workloadgc stores each Workload before it deletes it.
+  archive: ""
+  # Store environment values, commands and all.
+  wholeObjects: false
+  # Your Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+  secretName: ""
+  # Your PersistentVolumeClaim, to mount at /store.
+  claimName: ""
+
+metrics:
+  # Serve Prometheus metrics on port 9464.
+  enabled: true
+  # These two need the Prometheus Operator, and carry the labels that it selects by.
+  podMonitor: false
+  prometheusRule: false
+  labels: {}
+
+knative:
+  # A Service needs about 90 idle seconds to reach zero.
+  pingSchedule: "*/5 * * * *"
+  # Resource sends whole objects. Reference sends only names, and costs API reads instead.
+  eventMode: Resource
+  # The version in which Workloads are watched. Empty asks the cluster which
+  # it stores, and means v1beta2 when Helm is not connected to one.
+  kueueVersion: ""
+  maxScale: 3
+  # Accept events only from the handler's Trigger. Needs Eventing's authentication-oidc.
+  oidc: false
+  broker:
+    class: MTChannelBasedBroker
+    # The Broker's spec.config. Empty means the cluster's default.
+    config: {}
+  delivery:
+    retry: 6
+    backoffDelay: PT2S
+    # A Knative destination, by ref or uri. Empty means the recorder, or without one the Broker "epilog-dead-letters".
+    deadLetterSink: {}
+
+standalone:
+  sweepEvery: 5m
