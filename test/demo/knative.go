@@ -56,7 +56,7 @@ func (s *knativeStory) install(ctx context.Context) error {
 	if err := s.cluster.CreateQueue(ctx, storyNamespace, corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2")}); err != nil {
 		return err
 	}
-	for _, start := range []string{"make images", "config/exempt-from-kueue.sh", "helm install", "helm upgrade"} {
+	for _, start := range []string{"make images", "config/exempt-from-kueue.sh", "helm install epilog", "helm upgrade epilog"} {
 		line, err := client.Documented(start)
 		if err != nil {
 			return err

@@ -51,7 +51,7 @@ func installsAsDocumented(s *scene) {
 	s.uninstall()
 	s.documented(exemption)
 	began := time.Now()
-	s.documented("helm install")
+	s.documented("helm install epilog")
 	s.check(s.AwaitReady(s.ctx))
 	s.measured("helm install to everything Ready: %.0f s", time.Since(began).Seconds())
 	s.check(s.AwaitSources(s.ctx))
@@ -63,7 +63,7 @@ func installsAsDocumented(s *scene) {
 	assert.Contains(s, s.documented("epilog sweep"), old.API().GetName())
 	assert.Empty(s, s.deliveries(began, toHandlers), "an installation that observes wakes no handler")
 
-	s.documented("helm upgrade")
+	s.documented("helm upgrade epilog")
 	s.awaitWorking()
 	s.ping()
 	s.awaitWrite(began, "workloadgc", "delete", old)
@@ -117,7 +117,7 @@ func uninstallsCleanly(s *scene) {
 	if s.shell("helm list -n epilog --short") == "" {
 		s.install(quick)
 	}
-	s.documented("helm uninstall")
+	s.documented("helm uninstall epilog")
 	s.awaitNothingLeft()
 }
 
