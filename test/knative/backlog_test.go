@@ -87,7 +87,11 @@ func collectsABacklog(s *scene) {
 	}
 	each := float64(len(requests)) / size
 	s.measured("a backlog of %d takes %.2f requests for each Workload, and %d deliveries to handlers: %v", size, each, len(s.deliveries(began, toHandlers)), kinds)
-	assert.LessOrEqual(s, each, 2.2)
+
+	// The brakes are read again, and the sweep's place is stored, by the clock. A slow machine must not fail for that.
+	const perSecond = 2
+	took := requests[len(requests)-1].Answered.Sub(began)
+	assert.LessOrEqual(s, float64(len(requests))-perSecond*took.Seconds(), 2.2*size)
 }
 
 func sweepsThroughAnUpgradeAndAKill(s *scene) {

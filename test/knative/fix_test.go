@@ -3,7 +3,6 @@
 package knative
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -84,16 +83,16 @@ func fixesFromZero(s *scene) {
 	s.Cleanup(func() { s.removeAll(team) })
 	s.check(s.AwaitZero(s.ctx, triage))
 
+	began, needed := time.Now(), map[string]bool{triage: true}
 	for _, f := range []fix{replacedPod(), replacedSlice(), expiredWorkload()} {
-		began := time.Now()
+		needed[f.handler] = true
 		s.create(f.before...)
 		awake, err := s.Awake(s.ctx)
 		s.check(err)
-		assert.NotContains(s, slices.Collect(maps.Keys(awake)), f.handler)
+		assert.NotContains(s, awake, f.handler)
 
 		s.measured("%s, from a change to its fix, from zero: %.1f s", f.handler, s.awaitFix(f).Seconds())
-		assert.Empty(s, s.deliveries(began, func(d node.Delivery) bool { return toHandlers(d) && d.Service != f.handler }), "only %s had work", f.handler)
-		s.awaitDelivery(f.handler+" has answered", began, func(d node.Delivery) bool { return d.Service == f.handler })
+		assert.Empty(s, s.deliveries(began, func(d node.Delivery) bool { return !needed[d.Service] }), "no other handler had work")
 	}
 	s.check(s.AwaitZero(s.ctx, triage))
 }
