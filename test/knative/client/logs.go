@@ -10,7 +10,7 @@ import (
 	"github.com/epilog-k8s/epilog/test/knative/node"
 )
 
-// AuditFile, under LogDir, is the API server's log of the requests that epilog's accounts make.
+// AuditFile is the API server's log of the requests that epilog's accounts make. It is in LogDir.
 const AuditFile = "audit.jsonl"
 
 // A Request is a line of the audit log.

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// DeliveriesFile, under a node's Config.LogDir, has one [Delivery] a line.
+// DeliveriesFile has one [Delivery] a line, and is in Config.LogDir.
 const DeliveriesFile = "deliveries.jsonl"
 
 // A Delivery is one answered request to a Knative Service.
