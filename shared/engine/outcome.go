@@ -42,6 +42,9 @@ type Outcome struct {
 
 func (o Outcome) interrupted() bool { return o.Retry != nil && o.Retry.Cause == fault.Interrupted }
 
+// backsOffAlone reports whether the wait that it asks for is only that of single objects.
+func (o *Outcome) backsOffAlone() bool { return o.Retry != nil && !o.Retry.Cause.ClusterWide() }
+
 // Log says what no finding has said about the work for an event.
 func (o *Outcome) Log(log *slog.Logger, eventID string) {
 	for _, kind := range o.NotServed {

@@ -58,7 +58,7 @@ func (e *Engine) ping(ctx context.Context, ping *event.Event, handlers []int) Ou
 		outcome.Retry = nil // what failed is behind the sweep's cursor
 	}
 	// Objects that back off alone are no reason for the sender to have everything listed again.
-	if swept && outcome.Retry != nil && outcome.Err == nil && !outcome.Retry.Cause.ClusterWide() {
+	if swept && outcome.Err == nil && outcome.backsOffAlone() {
 		outcome.SweepAgainIn, outcome.Retry = max(outcome.Retry.RetryAfter, time.Second), nil
 	}
 	return outcome

@@ -78,17 +78,17 @@ func (e *Engine) workFor(due []timedTask, handedOver []int) (work []event.Handle
 	return work
 }
 
-// handleWork does this process's part of a reply of triage's.
-func (e *Engine) handleWork(ctx context.Context, ev *event.Event) (Outcome, error) {
-	work, err := event.ParseWork(ev)
-	var tasks []timedTask
-	var sweeps []int
+// ownPartOf returns the tasks that the work has for this process, and the handlers whose sweeps it must carry on.
+func (e *Engine) ownPartOf(work event.Work) (tasks []timedTask, sweeps []int) {
 	for i, wants := range e.descriptions {
-		if e.Triage && slices.Contains(work.Unfinished, wants.Name) {
-			sweeps = append(sweeps, i)
+		if e.Triage {
+			if slices.Contains(work.Unfinished, wants.Name) {
+				sweeps = append(sweeps, i)
+			}
+			continue
 		}
 		mine := slices.IndexFunc(work.Handlers, func(h event.HandlerWork) bool { return h.Name == wants.Name })
-		if e.Triage || mine < 0 {
+		if mine < 0 {
 			continue
 		}
 		if work.Handlers[mine].Sweep {
@@ -100,6 +100,13 @@ func (e *Engine) handleWork(ctx context.Context, ev *event.Event) (Outcome, erro
 			}
 		}
 	}
+	return tasks, sweeps
+}
+
+// handleWork does this process's part of a reply of triage's.
+func (e *Engine) handleWork(ctx context.Context, ev *event.Event) (Outcome, error) {
+	work, err := event.ParseWork(ev)
+	tasks, sweeps := e.ownPartOf(work)
 	e.seen(ev, len(tasks)+len(sweeps) > 0)
 
 	var outcome Outcome
@@ -116,7 +123,7 @@ func (e *Engine) handleWork(ctx context.Context, ev *event.Event) (Outcome, erro
 		outcome.merge(other)
 	}
 	// As with a ping, objects that back off alone are left to the next sweep, which would else add a dead letter each time.
-	if _, fromSweep := ev.Extensions()["hop"]; fromSweep && len(tasks) > 0 && outcome.Retry != nil && !outcome.Retry.Cause.ClusterWide() {
+	if _, fromSweep := ev.Extensions()["hop"]; fromSweep && len(tasks) > 0 && outcome.backsOffAlone() {
 		outcome.Retry = nil
 	}
 	return outcome, err
