@@ -2,10 +2,6 @@
 package integration
 
 import (
-	"context"
-	"fmt"
-	"os"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,28 +11,15 @@ import (
 
 // common has Kueue's CRDs and no controller, so nothing but a test or epilog
 // changes an object. Tests share it, each in a namespace of its own.
-var common struct {
-	once    sync.Once
-	cluster *controlplane.Cluster
-	err     error
-}
+var common controlplane.Shared
 
-func TestMain(m *testing.M) {
-	status := m.Run()
-	if common.cluster != nil {
-		if err := common.cluster.Stop(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			status = 1
-		}
-	}
-	os.Exit(status)
-}
+func TestMain(m *testing.M) { common.Exit(m.Run()) }
 
 func commonCluster(t *testing.T) *controlplane.Cluster {
 	t.Helper()
-	common.once.Do(func() { common.cluster, common.err = controlplane.Start(context.Background(), controlplane.Options{}) })
-	require.NoError(t, common.err)
-	return common.cluster
+	cluster, err := common.Get()
+	require.NoError(t, err)
+	return cluster
 }
 
 // ownCluster is for a test that disturbs the whole cluster.

@@ -5,14 +5,11 @@
 package released
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -27,22 +24,9 @@ import (
 )
 
 // common is the package's one control plane. It has no controllers, and each test has a namespace of its own.
-var common struct {
-	once    sync.Once
-	cluster *controlplane.Cluster
-	err     error
-}
+var common controlplane.Shared
 
-func TestMain(m *testing.M) {
-	status := m.Run()
-	if common.cluster != nil {
-		if err := common.cluster.Stop(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			status = 1
-		}
-	}
-	os.Exit(status)
-}
+func TestMain(m *testing.M) { common.Exit(m.Run()) }
 
 // format1 returns an absolute path, because epilog runs in a folder of its own.
 func format1(name string) string {
@@ -100,12 +84,12 @@ type scene struct {
 func newScene(t *testing.T, namespace string, files ...string) *scene {
 	t.Helper()
 	t.Parallel()
-	common.once.Do(func() { common.cluster, common.err = controlplane.Start(context.Background(), controlplane.Options{}) })
-	require.NoError(t, common.err)
-	s := &scene{Cluster: common.cluster, t: t, namespace: namespace}
+	cluster, err := common.Get()
+	require.NoError(t, err)
+	s := &scene{Cluster: cluster, t: t, namespace: namespace}
 
 	// A slow build must not use up a stored wait after the test has set the clock.
-	_, err := controlplane.Build(t.Context(), "./functions/epilog")
+	_, err = controlplane.Build(t.Context(), "./functions/epilog")
 	require.NoError(t, err)
 	_, err = stage.New(t.Context(), s.Client, namespace)
 	require.NoError(t, err)
